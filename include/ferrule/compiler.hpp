@@ -70,6 +70,8 @@ struct CompileOptions {
   /// Lets convolutions use Winograd's filters, with which an output's rounding error depends on the
   /// inputs near its window too.
   bool winograd = true;
+  /// Lets a GPU multiply float16 factors on its tensor cores.
+  bool tensor_cores = false;
 };
 
 /// With several levels, `target` lists them, `weight_bytes` covers all, and the rest is the

@@ -68,6 +68,7 @@ Metadata::Term read_term(const JsonField& field) {
 Metadata::Kernel read_kernel(const JsonField& field) {
   Metadata::Kernel kernel{field["symbol"].string(), read_cost(field)};
   if (field.has("flop_terms")) kernel.flop_terms = field["flop_terms"].map(read_term);
+  kernel.is_on_gpu = field.has("device_type") && field["device_type"].integer() != kDLCPU;
   return kernel;
 }
 
@@ -177,6 +178,10 @@ Metadata read_metadata(std::string_view json) {
   if (root.has("caches"))
     metadata.caches =
         root["caches"].map([&](const JsonField& it) { return read_cache(it, metadata); });
+  if (root.has("device_type")) {
+    metadata.device_type = static_cast<int>(root["device_type"].integer());
+    metadata.device_architecture = static_cast<int>(root["device_architecture"].integer());
+  }
   return metadata;
 }
 
@@ -185,6 +190,10 @@ std::string write_metadata(const Metadata& metadata) {
   root["name"] = metadata.name;
   if (metadata.is_bytecode) root["executor"] = "vm";
   if (metadata.is_kernel) root["executor"] = "none";
+  if (metadata.device_type != kDLCPU) {
+    root["device_type"] = metadata.device_type;
+    root["device_architecture"] = metadata.device_architecture;
+  }
   root["inputs"] = write_ports(metadata.inputs);
   root["outputs"] = write_ports(metadata.outputs);
   write_cost(root, metadata.cost);
@@ -194,6 +203,7 @@ std::string write_metadata(const Metadata& metadata) {
   for (const Metadata::Kernel& kernel : metadata.kernels) {
     Json& item = kernels.emplace_back();
     item["symbol"] = kernel.symbol;
+    if (kernel.is_on_gpu) item["device_type"] = metadata.device_type;
     write_cost(item, kernel.cost);
     for (const Metadata::Term& term : kernel.flop_terms) {
       item["flop_terms"].push_back(write_term(term));

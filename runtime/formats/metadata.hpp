@@ -80,6 +80,7 @@ struct Metadata {
     std::string symbol;
     Cost cost;                     ///< Zero for what depends on free sizes.
     std::vector<Term> flop_terms;  ///< Their sum is the arithmetic, where that does.
+    bool is_on_gpu = false;        ///< Then so are its arguments and its scratch memory.
   };
 
   struct Call {
@@ -117,6 +118,9 @@ struct Metadata {
   /// It is a composite kernel: one function of the inputs and then the outputs, with no executor.
   bool is_kernel = false;
   std::vector<Cache> caches;
+  /// DLPack's number for the GPU that some kernels run on, or for the CPU if none does.
+  int device_type = kDLCPU;
+  int device_architecture = 0;  ///< For CUDA, the oldest that can run them, such as 80.
 };
 
 Metadata read_metadata(std::string_view json);

@@ -44,7 +44,7 @@ class CallScheduler {
     for (const Pending& pending : pending_) bind_arguments(pending);
     const auto pack = [&](size_t index) {
       const Packing& packing = packings_[index];
-      const Array packed = cpu::pack(*packing.source, packing.steps);
+      const Array packed = pack(*packing.source, packing.steps);
       for (const auto& [call, position] : packing.uses) call->inputs[position] = packed;
     };
     parallel_for(packings_.size(), pack, [&](size_t done) {
@@ -61,7 +61,7 @@ class CallScheduler {
 
   struct Packing {
     const Array* source;
-    std::vector<cpu::PackingStep> steps;
+    std::vector<PackingStep> steps;
     std::vector<std::pair<KernelCall*, size_t>> uses;  ///< With a position among the inputs.
   };
 
@@ -78,7 +78,7 @@ class CallScheduler {
   }
 
   /// Weights that several calls pack alike are stored once.
-  Packing& packing_of(const Array& source, const std::vector<cpu::PackingStep>& steps) {
+  Packing& packing_of(const Array& source, const std::vector<PackingStep>& steps) {
     std::vector<size_t>& earlier = packings_of_[source.bytes().data()];
     for (const size_t index : earlier) {
       Packing& packing = packings_[index];
@@ -101,12 +101,11 @@ class CallScheduler {
     const Kernel& kernel = pending.group.kernel;
     const std::vector<NodeId>& nodes = pending.group.nodes;
     KernelCall& call = *pending.call;
-    const cpu::Schedule& schedule = kernels_.schedule(call.kernel);
+    const Schedule& schedule = kernels_.schedule(call.kernel);
     std::vector<std::pair<int, int>> activations;  // Positions among the inputs, and buffers.
     for (const int buffer : schedule.function.arguments) {
       const TensorType& type = schedule.function.buffers[buffer].type;
-      const auto packed =
-          std::ranges::find(schedule.packed_weights, buffer, &cpu::PackedWeight::buffer);
+      const auto packed = std::ranges::find(schedule.packed_weights, buffer, &PackedWeight::buffer);
       if (packed != schedule.packed_weights.end()) {
         const Array& source = (*pending.graph)[nodes[packed->source]].as<Constant>()->value;
         packing_of(source, packed->steps).uses.emplace_back(&call, call.inputs.size());

@@ -39,14 +39,20 @@ Program::Kernel describe(std::string symbol, const Sym& flops, const loops::Func
   const auto count = [](const Sym& value) {
     return static_cast<uint64_t>(value.is_constant() ? value.value() : 0);
   };
-  return {std::move(symbol), count(flops), count(scratch_bytes(function, Scope::Call)),
+  return {std::move(symbol),
+          count(flops),
+          count(scratch_bytes(function, Scope::Call)),
           count(scratch_bytes(function, Scope::Thread)),
-          flops.is_constant() ? std::vector<Metadata::Term>() : in_extents(flops, function)};
+          flops.is_constant() ? std::vector<Metadata::Term>() : in_extents(flops, function),
+          function.device != kDLCPU};
 }
 
 }  // namespace
 
-int KernelSet::add(const Kernel& kernel) { return add(to_string(kernel), {kernel}); }
+int KernelSet::add(const Kernel& kernel, bool is_on_gpu) {
+  return add((is_on_gpu ? "gpu\n" : "") + to_string(kernel),
+             {.kernel = kernel, .is_on_gpu = is_on_gpu});
+}
 
 int KernelSet::add(loops::Function function, std::string kind) {
   std::string text = to_string(function);

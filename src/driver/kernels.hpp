@@ -27,7 +27,7 @@ class KernelSet {
   const Target& target() const { return *target_; }
 
   /// Returns the kernel's number.
-  int add(const Kernel& kernel);
+  int add(const Kernel& kernel, bool is_on_gpu = false);
   /// The same for one that is written as loops. `kind` goes into its symbol.
   int add(loops::Function function, std::string kind);
   /// The same for one that passes its arguments on to external code.
@@ -36,7 +36,7 @@ class KernelSet {
   void generate();
 
   /// Of a generated kernel. The body of its function is gone.
-  const cpu::Schedule& schedule(int number) const { return entries_.at(number).schedule; }
+  const Schedule& schedule(int number) const { return entries_.at(number).schedule; }
   /// Its loops as text, if the options keep parts and it is not external.
   const std::string& listing(int number) const { return entries_.at(number).listing; }
   const std::vector<Program::Kernel>& descriptions() const { return descriptions_; }
@@ -45,10 +45,11 @@ class KernelSet {
  private:
   struct Entry {
     std::optional<Kernel> kernel;
-    cpu::Schedule schedule;
+    Schedule schedule;
     std::optional<llvm_backend::Callee> callee;
     Program::Kernel description;  ///< With a callee, what its back end says.
     std::string listing;
+    bool is_on_gpu = false;
   };
 
   int add(std::string text, Entry entry);

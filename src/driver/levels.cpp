@@ -22,8 +22,9 @@ std::vector<Target> named_levels(const CompileOptions& options) {
 
   std::vector<Target> levels;
   for (const auto name : std::views::split(list, ',')) {
-    Target level = find_target(trimmed({name.begin(), name.end()}), true);
-    if (level.architecture != Architecture::X86_64)
+    const std::string_view one = trimmed({name.begin(), name.end()});
+    Target level = find_target(one, !names_gpu(one));
+    if (level.architecture != Architecture::X86_64 || level.gpu)
       fail("only levels of x86-64 can share an artifact; compile {} by itself", level.name);
     if (std::ranges::count(levels, level.name, &Target::name) == 0)
       levels.push_back(std::move(level));
@@ -37,7 +38,10 @@ std::vector<Target> named_levels(const CompileOptions& options) {
 
 std::vector<Target> find_levels(const CompileOptions& options) {
   std::vector<Target> levels = named_levels(options);
-  for (Target& level : levels) level.allows_winograd = level.allows_winograd && options.winograd;
+  for (Target& level : levels) {
+    level.allows_winograd = level.allows_winograd && options.winograd;
+    if (level.gpu) level.gpu->has_tensor_cores = options.tensor_cores;
+  }
   return levels;
 }
 

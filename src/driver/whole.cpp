@@ -48,7 +48,7 @@ Graph with_distinct_outputs(const Graph& source) {
 /// One kernel of the function.
 struct Part {
   std::vector<NodeId> nodes;  ///< That its first buffers hold, as `storage_of` names them.
-  cpu::Schedule schedule;
+  Schedule schedule;
   std::set<NodeId> reads;
   std::set<size_t> after;  ///< The parts that must run before it.
 };
@@ -91,10 +91,10 @@ class WholeScheduler {
   }
 
  private:
-  cpu::Schedule schedule(const Kernel& kernel, std::set<int> warm_outputs) {
+  Schedule schedule(const Kernel& kernel, std::set<int> warm_outputs) {
     const std::string name = fmt::format("kernel{}", kernels_++);
     dump_.kernel(name, "stages", [&] { return to_string(kernel); });
-    const auto choose = [&](cpu::Choice choice) {
+    const auto choose = [&](Choice choice) {
       choice.name = name + "." + choice.name;
       if (const auto given = attrs_.find(choice.name); given != attrs_.end()) {
         if (given->second < choice.least || given->second > choice.most) {
@@ -103,7 +103,7 @@ class WholeScheduler {
         }
         choice.value = given->second;
       }
-      if (std::ranges::count(result_.choices, choice.name, &cpu::Choice::name) == 0)
+      if (std::ranges::count(result_.choices, choice.name, &Choice::name) == 0)
         result_.choices.push_back(choice);
       return choice.value;
     };
@@ -125,9 +125,9 @@ class WholeScheduler {
 
   /// The outputs that are to replace an input, but would do so while the kernel still needs it.
   std::set<int> early_updates(const std::vector<NodeId>& nodes, const Kernel& kernel,
-                              const cpu::Setting& setting) const {
+                              const Setting& setting) const {
     std::set<int> early;
-    std::optional<cpu::Schedule> trial;
+    std::optional<Schedule> trial;
     for (int output = 0; output < nodes.size(); ++output) {
       const auto update = updates_.find(nodes[output]);
       if (update == updates_.end() || kernel.buffers[output].role != Buffer::Role::Output) continue;
@@ -142,7 +142,7 @@ class WholeScheduler {
 
   /// The group's kernel, in an order that lets more of its updates be made in place if there is
   /// one.
-  Kernel ordered_for_updates(const LoweredGroup& group, const cpu::Setting& setting) const {
+  Kernel ordered_for_updates(const LoweredGroup& group, const Setting& setting) const {
     const std::set<int> early = early_updates(group.nodes, group.kernel, setting);
     if (early.empty()) return group.kernel;
     const Kernel reordered = cpu::postponing(group.kernel, early);
@@ -243,15 +243,14 @@ class WholeScheduler {
     }
   }
 
-  void emit(const std::vector<NodeId>& nodes, cpu::Schedule schedule) {
+  void emit(const std::vector<NodeId>& nodes, Schedule schedule) {
     std::vector<int> buffers;
     for (loops::Buffer& buffer : schedule.function.buffers) {
       const auto number = static_cast<int>(buffers.size());
-      const auto packed =
-          std::ranges::find(schedule.packed_weights, number, &cpu::PackedWeight::buffer);
+      const auto packed = std::ranges::find(schedule.packed_weights, number, &PackedWeight::buffer);
       if (packed != schedule.packed_weights.end() && buffer.scope == Scope::Argument) {
         const Array& source = graph_[nodes[packed->source]].as<Constant>()->value;
-        buffers.push_back(add_constant(cpu::pack(source, packed->steps)));
+        buffers.push_back(add_constant(pack(source, packed->steps)));
       } else if (buffer.scope == Scope::Argument) {
         buffers.push_back(buffer_of(nodes[number]));
       } else {
@@ -294,7 +293,7 @@ WholeFunction schedule_whole(const Graph& graph, const std::vector<int>& assigne
   WholeFunction whole = WholeScheduler(graph, target, attrs, dump).run(assigned);
   std::set<std::string> names;
   const auto add_names = [&](const WholeFunction& function) {
-    for (const cpu::Choice& choice : function.choices) names.insert(choice.name);
+    for (const Choice& choice : function.choices) names.insert(choice.name);
   };
   const auto is_known = [&](const auto& attr) { return names.contains(attr.first); };
   add_names(whole);

@@ -10,7 +10,7 @@
 #include "driver/dump.hpp"
 #include "graph/graph.hpp"
 #include "loops/ir.hpp"
-#include "schedule/cpu/choices.hpp"
+#include "schedule/choices.hpp"
 #include "support/target.hpp"
 
 namespace ferrule {
@@ -20,7 +20,7 @@ struct WholeFunction {
   /// must not overlap, except that inputs which are only read may.
   loops::Function function;
   /// All that `attrs` can set, with the values that were used.
-  std::vector<cpu::Choice> choices;
+  std::vector<Choice> choices;
 };
 
 /// The graph is as `prepare_graph` leaves it. Its last outputs are written into the inputs at the

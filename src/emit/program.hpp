@@ -29,6 +29,7 @@ struct Program {
     uint64_t thread_workspace_bytes = 0;  ///< Scratch memory that it takes on each thread.
     /// A number above that depends on free sizes is zero. These terms then give `flops`.
     std::vector<formats::Metadata::Term> flop_terms;
+    bool is_on_gpu = false;  ///< Then so are its arguments and its scratch memory.
   };
 
   /// Permission to put an output in an input's memory, if nothing reads that input later.

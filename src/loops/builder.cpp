@@ -100,17 +100,25 @@ Sym Builder::bind(const std::string& name, Temp value, const Sym& extent) {
   return bound;
 }
 
+void Builder::forget_loads(int buffer) {
+  if (loaded_buffers_.erase(buffer) == 0) return;
+  for (Scope& scope : scopes_) {
+    std::erase_if(scope.known, [&](const auto& entry) {
+      const auto* load = std::get_if<Load>(&entry.first.operation);
+      return load != nullptr && load->buffer == buffer;
+    });
+  }
+}
+
 void Builder::store(int buffer, const Sym& offset, Temp value, std::optional<Temp> mask,
                     bool is_streamed) {
-  if (loaded_buffers_.erase(buffer) > 0) {
-    for (Scope& scope : scopes_) {
-      std::erase_if(scope.known, [&](const auto& entry) {
-        const auto* load = std::get_if<Load>(&entry.first.operation);
-        return load != nullptr && load->buffer == buffer;
-      });
-    }
-  }
+  forget_loads(buffer);
   append({Store{buffer, offset, value, mask, is_streamed}});
+}
+
+void Builder::barrier(const std::vector<int>& buffers) {
+  for (const int buffer : buffers) forget_loads(buffer);
+  append({Barrier{}});
 }
 
 Block Builder::nested(const Body& body, bool isolated) {
@@ -127,6 +135,13 @@ void Builder::loop(const std::string& name, const Sym& extent, bool parallel, co
   if (extent == 1) return body(0);
   const Sym index = variable(name, extent);
   append({For{index, parallel, nested([&] { body(index); }, parallel), surplus}});
+}
+
+void Builder::grid(const Sym& blocks, int64_t threads, const GridBody& body) {
+  if (blocks.highest() <= 0) return;
+  const Sym block = variable("block", blocks);
+  const Sym thread = variable("thread", threads);
+  append({Grid{block, thread, nested([&] { body(block, thread); }, true)}});
 }
 
 void Builder::branch(const std::vector<Sym>& conditions, const Body& then, const Body& otherwise) {

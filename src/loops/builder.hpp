@@ -38,6 +38,14 @@ class Builder {
   /// Combines a vector's lanes pairwise.
   Temp reduce_lanes(Op op, Temp vector);
 
+  /// Combines a value over runs of a grid's threads. See Across.
+  Temp across(Op op, Temp value, int threads) {
+    return threads == 1 ? value : define(value.dtype, value.lanes, Across{op, threads}, {value});
+  }
+  Temp matrix_step(Temp left, Temp right, Temp sum) {
+    return define(sum.dtype, sum.lanes, MatrixStep{}, {left, right, sum});
+  }
+
   Register declare(Temp initial);
   Temp get(Register source);
   void set(Register target, Temp value) {
@@ -52,6 +60,8 @@ class Builder {
     append({Prefetch{buffer, dtype, offset}});
   }
   void fence() { append({Fence{}}); }
+  /// No load from `buffers` is merged with one before the barrier.
+  void barrier(const std::vector<int>& buffers);
   void require(Temp condition, std::string complaint) {
     append({Require{condition, std::move(complaint)}});
   }
@@ -64,6 +74,8 @@ class Builder {
                      const Sym& surplus = 0) {
     loop(name, extent, true, body, surplus);
   }
+  using GridBody = std::function<void(const Sym& block, const Sym& thread)>;
+  void grid(const Sym& blocks, int64_t threads, const GridBody& body);
   /// Runs `then` if no condition is negative.
   void branch(const std::vector<Sym>& conditions, const Body& then, const Body& otherwise = {});
 
@@ -90,6 +102,7 @@ class Builder {
 
   Temp define(DType dtype, int lanes, Operation operation, std::vector<Temp> arguments = {});
   void append(Statement statement) { scopes_.back().block.push_back(std::move(statement)); }
+  void forget_loads(int buffer);
   Block nested(const Body& body, bool isolated = false);
   void loop(const std::string& name, const Sym& extent, bool parallel, const LoopBody& body,
             const Sym& surplus);

@@ -27,6 +27,7 @@ class Printer {
       if (buffer.scope == Buffer::Scope::Constant) declare("constant", buffer);
       if (buffer.scope == Buffer::Scope::Call) declare("scratch", buffer);
       if (buffer.scope == Buffer::Scope::Thread) declare("thread scratch", buffer);
+      if (buffer.scope == Buffer::Scope::Block) declare("block scratch", buffer);
     }
     for (const Statement& statement : function_.body) print(statement);
     return std::move(text_);
@@ -63,7 +64,12 @@ class Printer {
         [&](const Slice& slice) { return fmt::format("{}[{}:]", arguments, slice.first); },
         [&](const Shuffle& shuffle) {
           return fmt::format("shuffle({})[{}]", arguments, fmt::join(shuffle.picks, ", "));
-        });
+        },
+        [&](const Across& across) {
+          return fmt::format("{}({}) across {} threads", ferrule::name_of(across.op), arguments,
+                             across.threads);
+        },
+        [&](const MatrixStep&) { return fmt::format("matrix_step({})", arguments); });
   }
 
   void print(const std::string& heading, const Block& block) {
@@ -104,7 +110,13 @@ class Printer {
         [&](const If& branch) {
           print(fmt::format("if {} >= 0", fmt::join(branch.conditions, " >= 0 and ")), branch.then);
           if (!branch.otherwise.empty()) print("else", branch.otherwise);
-        });
+        },
+        [&](const Grid& grid) {
+          print(fmt::format("grid of {} < {} with {} < {}", grid.block, grid.blocks(), grid.thread,
+                            grid.threads()),
+                grid.body);
+        },
+        [&](const Barrier&) { line("barrier"); });
   }
 
   const Function& function_;

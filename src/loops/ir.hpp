@@ -70,7 +70,29 @@ struct Shuffle {
   bool operator==(const Shuffle&) const = default;
 };
 
-using Operation = std::variant<Scalar, Op, Register, Index, Load, Mask, Pack, Slice, Shuffle>;
+/// How many neighbouring threads of a grid are a warp.
+constexpr int kWarpThreads = 32;
+
+/// In a grid: the argument, combined over each run of so many threads, a power of two within a
+/// warp. All of a run get the same bits. Every thread of the block must reach it.
+struct Across {
+  Op op = Op::Add;
+  int threads = kWarpThreads;
+  bool operator==(const Across&) const = default;
+};
+
+/// In a grid: a warp multiplies 16 x 16 float16 by 16 x 8, and adds 16 x 8 float32. Every thread of
+/// the block must reach it. Thread 4 g + t of the warp holds these elements, lane by lane:
+///
+///   left         (g, 2t) (g, 2t + 1) (g + 8, 2t) (g + 8, 2t + 1), and the same 8 columns on
+///   right        (2t, g) (2t + 1, g), and the same 8 rows on
+///   sum, result  (g, 2t) (g, 2t + 1) (g + 8, 2t) (g + 8, 2t + 1)
+struct MatrixStep {
+  bool operator==(const MatrixStep&) const = default;
+};
+
+using Operation =
+    std::variant<Scalar, Op, Register, Index, Load, Mask, Pack, Slice, Shuffle, Across, MatrixStep>;
 
 // Statements.
 
@@ -117,7 +139,8 @@ struct Prefetch {
 /// A hint that the code before it should stay before the code after it.
 struct Fence {};
 
-/// Ends the kernel with an error unless the condition is true.
+/// Ends the kernel with an error unless the condition is true. In a grid the thread carries on, and
+/// the error comes when the device is next waited for.
 struct Require {
   Temp condition;
   std::string complaint;
@@ -140,8 +163,23 @@ struct If {
   Block otherwise;
 };
 
+/// Queues its body for each thread of each block on a GPU, to run after the grids before it. Like a
+/// parallel loop it is outermost, and uses nothing that was defined outside it.
+struct Grid {
+  Sym block;   ///< A variable, or 0 if there is only one.
+  Sym thread;  ///< Likewise. Its extent is a constant.
+  Block body;
+
+  Sym blocks() const { return block.is_constant() ? 1 : block.atom()->extent(); }
+  int64_t threads() const { return thread.is_constant() ? 1 : thread.atom()->extent().value(); }
+};
+
+/// Waits for all the threads of a grid's block, and shows each what the others have stored in the
+/// block's memory.
+struct Barrier {};
+
 struct Statement {
-  std::variant<Define, Assign, Bind, Store, Prefetch, Fence, Require, For, If> kind;
+  std::variant<Define, Assign, Bind, Store, Prefetch, Fence, Require, For, If, Grid, Barrier> kind;
 };
 
 struct Buffer {
@@ -151,6 +189,7 @@ struct Buffer {
     Call,    ///< Scratch memory that all threads share.
     Thread,  ///< Scratch memory inside parallel loops, of which each thread has its own.
     Constant,
+    Block,  ///< Memory of a static size, of which each block of a grid has its own.
   };
 
   /// What callers pass for an argument, where that is another view of the same bytes.
@@ -170,6 +209,8 @@ struct Function {
   std::vector<Buffer> buffers;
   std::vector<int> arguments;  ///< Buffers: the inputs, then the outputs.
   Block body;
+  /// Where the arguments and the scratch memory are. On a GPU, the body holds only grids.
+  DLDeviceType device = kDLCPU;
 };
 
 /// Scratch buffers are aligned to cache lines.

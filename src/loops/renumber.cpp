@@ -28,7 +28,7 @@ struct Renumbering {
           [&](Assign& assign) { apply(assign.target); },
           [&](Store& store) { store.buffer = buffers.at(store.buffer); },
           [&](Prefetch& prefetch) { prefetch.buffer = buffers.at(prefetch.buffer); },
-          [&](For& loop) { apply(loop.body); },
+          [&](For& loop) { apply(loop.body); }, [&](Grid& grid) { apply(grid.body); },
           [&](If& branch) {
             apply(branch.then);
             apply(branch.otherwise);

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <charconv>
+
 #include "support/shape.hpp"
 
 namespace ferrule {
@@ -41,6 +43,31 @@ std::string_view host_target_name() {
 #endif
 }
 
+Gpu find_gpu(std::string_view name) {
+  constexpr std::string_view kPrefix = "cuda:sm_";
+  constexpr int kOldest = 75;
+  if (name == "opencl") return {kDLOpenCL};
+  if (name == "cuda") return {kDLCUDA, {80, 90}};
+  int architecture = 0;
+  const std::string_view number = name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : "";
+  const char* end = std::from_chars(number.begin(), number.end(), architecture).ptr;
+  if (end != number.end() || architecture < kOldest) {
+    fail("there is no target '{}'; a GPU is opencl, cuda, or such as cuda:sm_90, from sm_{} on",
+         name, kOldest);
+  }
+  return {kDLCUDA, {architecture}};
+}
+
+Target find_gpu_target(std::string_view name, bool is_for_object) {
+  if (is_for_object) fail("the C runtime has no GPU, so {} cannot be compiled to an object", name);
+  const size_t plus = name.find('+');
+  Target target = find_target(plus == name.npos ? "native" : name.substr(plus + 1));
+  if (target.gpu) fail("the target '{}' has two GPUs, but a CPU must follow the '+'", name);
+  target.gpu = find_gpu(name.substr(0, plus));
+  target.name = name;
+  return target;
+}
+
 }  // namespace
 
 Target find_target(std::string_view name, bool is_for_object) {
@@ -53,6 +80,7 @@ Target find_target(std::string_view name, bool is_for_object) {
   }
   if (name.find(',') != std::string_view::npos)
     fail("'{}' lists several targets, which only a model compiled to one file can carry", name);
+  if (names_gpu(name)) return find_gpu_target(name, is_for_object);
   std::vector<std::string> names{"native"};
   for (const Target& target : known_targets()) {
     names.push_back(target.name);
@@ -61,7 +89,7 @@ Target find_target(std::string_view name, bool is_for_object) {
       fail("{} cannot load a shared library; compile a static model with --emit object", name);
     return target;
   }
-  fail("there is no target '{}'; the targets are {}", name, fmt::join(names, ", "));
+  fail("there is no target '{}'; the targets are {}, cuda, opencl", name, fmt::join(names, ", "));
 }
 
 }  // namespace ferrule

@@ -244,8 +244,7 @@ TEST(NarrowGroups, MatchTheEvaluator) {
     const Value y = layer(builder, x, x.extent(1),
                           random.one_in(2) ? centred(x, 3) : builder.window(x, 2), groups);
     const Case example = builder.finish({y.shape() == x.shape() ? y + x : y});
-    shuffled +=
-        std::ranges::count(schedules_of(example.graph, target), "grouped", &cpu::Schedule::kind);
+    shuffled += std::ranges::count(schedules_of(example.graph, target), "grouped", &Schedule::kind);
     ASSERT_EQ(find_fault(example, target), std::nullopt)
         << "seed " << seed << ", on " << describe(target) << '\n'
         << to_string(example.graph);

@@ -7,10 +7,10 @@
 
 namespace ferrule::harness {
 
-std::vector<cpu::Schedule> schedules_of(const Graph& graph, const Target& target) {
+std::vector<Schedule> schedules_of(const Graph& graph, const Target& target) {
   const Graph optimized = optimize(graph);
   const Fusion fusion = fuse(optimized);
-  std::vector<cpu::Schedule> schedules;
+  std::vector<Schedule> schedules;
   for (const std::vector<NodeId>& group : fusion.groups) {
     const Node& node = optimized[group.front()];
     if (!is_control(node) && !is_external(node))
@@ -25,8 +25,8 @@ Convolutions convolutions_of(const Graph& graph, const Target& target) {
   };
   if (std::ranges::none_of(identity_order(graph.size()), is_convolution))
     return Convolutions::Direct;
-  for (const cpu::Schedule& schedule : schedules_of(graph, target)) {
-    for (const cpu::PackedWeight& weight : schedule.packed_weights) {
+  for (const Schedule& schedule : schedules_of(graph, target)) {
+    for (const PackedWeight& weight : schedule.packed_weights) {
       if (!weight.steps.front().matrices.empty()) return Convolutions::Winograd;
     }
   }

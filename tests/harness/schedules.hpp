@@ -9,7 +9,7 @@
 namespace ferrule::harness {
 
 /// Of the kernels outside any region.
-std::vector<cpu::Schedule> schedules_of(const Graph& graph, const Target& target);
+std::vector<Schedule> schedules_of(const Graph& graph, const Target& target);
 
 /// How the graph's convolutions are computed on a target.
 Convolutions convolutions_of(const Graph& graph, const Target& target);

@@ -115,7 +115,7 @@ TEST_F(OnePass, AnUpdateThatReadsOtherElementsGoesThroughATemporary) {
 TEST_F(OnePass, AttributesOverrideTheChoicesThatAreListed) {
   const Graph& graph = g.returning({a + b});
   const std::string name = "kernel0.out2.task0";
-  EXPECT_EQ(std::ranges::count(whole(graph).choices, name, &cpu::Choice::name), 1);
+  EXPECT_EQ(std::ranges::count(whole(graph).choices, name, &Choice::name), 1);
   EXPECT_THAT(to_string(whole(graph, {}, {{name, 1024}}).function), HasSubstr("< 2:"));
   EXPECT_THAT([&] { whole(graph, {}, {{name, 0}}); },
               testing::ThrowsMessage<Error>(HasSubstr("must be from 1 to 2048")));

@@ -47,7 +47,8 @@ void StatementEmitter::emit(const loops::Define& define) {
       [&](const loops::Slice& operation) {
         return lanes_of(value_of(define.arguments[0]), operation.first, result.lanes);
       },
-      [&](const loops::Shuffle& operation) { return shuffle(operation, define); });
+      [&](const loops::Shuffle& operation) { return shuffle(operation, define); },
+      [](const auto&) -> ValueRef { bug("an operation of a warp is outside any grid"); });
   const auto* literal = std::get_if<Scalar>(&define.operation);
   temps_[result.id] = {value, result.dtype, literal != nullptr && !std::isnan(literal->as_real())};
 }

@@ -16,6 +16,7 @@ struct Environment {
   IndexEmitter indices;
   std::vector<ValueRef> buffers;  ///< Each one's address.
   std::function<void(const loops::For&)> launch;
+  std::function<void(const loops::Grid&)> queue;
   /// Reports an error, and returns from the function.
   std::function<void(const std::string&)> fail;
 };
@@ -42,6 +43,8 @@ class StatementEmitter {
   void emit(const loops::Require& require);
   void emit(const loops::For& loop);
   void emit(const loops::If& branch);
+  void emit(const loops::Grid& grid) const { environment_.queue(grid); }
+  static void emit(const loops::Barrier& /*barrier*/) { bug("a barrier is outside any grid"); }
 
   ValueRef load(const loops::Load& load, const loops::Define& define) const;
   void stream(ValueRef value, ValueRef address, int bytes);

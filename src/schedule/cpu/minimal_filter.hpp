@@ -9,7 +9,7 @@
 #include <span>
 
 #include "graph/expr.hpp"
-#include "schedule/cpu/packing.hpp"
+#include "schedule/packing.hpp"
 
 namespace ferrule::cpu {
 

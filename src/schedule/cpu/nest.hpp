@@ -3,7 +3,7 @@
 
 #include "loops/region.hpp"
 #include "schedule/cpu/plan.hpp"
-#include "schedule/cpu/vectorizer.hpp"
+#include "schedule/vectorizer.hpp"
 
 namespace ferrule::cpu {
 

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "schedule/cpu/transpose.hpp"
-#include "schedule/cpu/vectorizer.hpp"
+#include "schedule/vectorizer.hpp"
 #include "support/arithmetic.hpp"
 
 namespace ferrule::cpu {

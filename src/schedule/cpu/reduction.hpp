@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "schedule/cpu/plan.hpp"
-#include "schedule/cpu/vectorizer.hpp"
+#include "schedule/vectorizer.hpp"
 
 namespace ferrule::cpu {
 

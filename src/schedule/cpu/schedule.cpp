@@ -32,7 +32,7 @@ class Scheduler {
 
   Schedule run() {
     if (const std::optional<Node>& node = kernel_.sequential) {
-      declare_buffers();
+      result_.function = declare_function(kernel_);
       emit_sequential(kernel_, target_, result_.function);
       result_.in_place = InPlaceAnalysis(kernel_).pairs();
       result_.kind = node->is<Scan>() ? "scan" : (node->is<Sort>() ? "sort" : "scatter");
@@ -40,7 +40,7 @@ class Scheduler {
     }
     // An extent of zero leaves nothing to do, and no size for a task along the free ones.
     if (std::ranges::all_of(kernel_.stages, is_empty, &Stage::domain)) {
-      declare_buffers();
+      result_.function = declare_function(kernel_);
       result_.kind = "map";
       return std::move(result_);
     }
@@ -53,7 +53,7 @@ class Scheduler {
     plan_chains(kernel_, plans_, target_);
     teams_ =
         form_teams(kernel_, plans_, target_, builder_, [&](size_t stage) { offer_task(stage); });
-    declare_buffers();
+    result_.function = declare_function(kernel_);
 
     Vectorizer vectorizer(kernel_, builder_);
     InPlaceAnalysis in_place(kernel_);
@@ -154,47 +154,6 @@ class Scheduler {
       offer(stage, "unroll", plan.unroll, kMaxTileSide, "terms in a turn of the innermost loop");
     }
     return plan;
-  }
-
-  void declare_buffers() {
-    loops::Function& function = result_.function;
-    for (int buffer = 0; buffer < kernel_.buffers.size(); ++buffer)
-      function.buffers.push_back({kernel_.name_of(buffer), kernel_.buffers[buffer].type});
-    const auto add_arguments = [&](const auto& is_wanted) {
-      for (int buffer = 0; buffer < kernel_.buffers.size(); ++buffer) {
-        if (!is_wanted(buffer, kernel_.buffers[buffer].role)) continue;
-        function.buffers[buffer].scope = Scope::Argument;
-        function.arguments.push_back(buffer);
-      }
-    };
-    add_arguments([&](int buffer, Buffer::Role role) {
-      const auto reads = [&](const Stage& stage) { return !reads_of(stage.value, buffer).empty(); };
-      return role <= Buffer::Role::Weight &&
-             (kernel_.sequential || std::ranges::any_of(kernel_.stages, reads));
-    });
-    declare_size_arguments();
-    add_arguments([](int, Buffer::Role role) { return role == Buffer::Role::Output; });
-  }
-
-  /// Sizes come from the arguments' shapes. Those that are no argument's extent get an empty
-  /// tensor.
-  void declare_size_arguments() {
-    loops::Function& function = result_.function;
-    Shape missing;
-    for (int number = 0; number < kernel_.sizes; ++number) missing.push_back(kernel_size(number));
-    for (int buffer = 0; buffer < kernel_.buffers.size(); ++buffer) {
-      if (function.buffers[buffer].scope != Scope::Argument &&
-          kernel_.buffers[buffer].role != Buffer::Role::Output)
-        continue;
-      for (const Sym& extent : kernel_.buffers[buffer].type.shape) std::erase(missing, extent);
-    }
-    for (size_t first = 0; first < missing.size(); first += kMaxRank - 1) {
-      const auto some =
-          std::span(missing).subspan(first, std::min(kMaxRank - 1, missing.size() - first));
-      function.arguments.push_back(static_cast<int>(function.buffers.size()));
-      function.buffers.push_back(
-          {"sizes", {DType::U8, joined<Sym>({0}, {some.begin(), some.end()})}, Scope::Argument});
-    }
   }
 
   /// The most that a size can be, whatever the loop variables in it are.

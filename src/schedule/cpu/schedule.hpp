@@ -2,37 +2,10 @@
 // the target's vector width, registers and caches.
 #pragma once
 
-#include <set>
-#include <utility>
-#include <vector>
-
-#include "loops/ir.hpp"
-#include "loops/kernel.hpp"
-#include "schedule/cpu/choices.hpp"
-#include "schedule/cpu/packing.hpp"
+#include "schedule/schedule.hpp"
 #include "support/target.hpp"
 
 namespace ferrule::cpu {
-
-struct Schedule {
-  /// Its buffers are the kernel's, under the same numbers, and then those that the schedule added:
-  /// scratch memory, packed weights, and empty tensors whose shapes pass sizes.
-  loops::Function function;
-  std::vector<PackedWeight> packed_weights;
-  /// One word for what dominates the kernel, such as "dense" or "reduce".
-  std::string kind;
-  /// The buffers of an input, and of an output that may occupy its memory.
-  std::set<std::pair<int, int>> in_place;
-};
-
-/// What is known of the code around a kernel.
-struct Setting {
-  Chooser choose;
-  /// What a call touches, if this kernel is only a part of it.
-  int64_t total_bytes = 0;
-  /// The outputs that are in the cache already, or that a later part reads.
-  std::set<int> warm_outputs;
-};
 
 Schedule schedule(Kernel kernel, const Target& target, const Setting& setting = {});
 

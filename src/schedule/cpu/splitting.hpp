@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "loops/builder.hpp"
-#include "schedule/cpu/vectorizer.hpp"
+#include "schedule/vectorizer.hpp"
 
 namespace ferrule::cpu {
 

@@ -5,7 +5,7 @@
 
 #include "graph/graph.hpp"
 
-namespace ferrule::cpu {
+namespace ferrule {
 
 using Matrix = std::vector<std::vector<double>>;  ///< By rows.
 
@@ -29,4 +29,4 @@ void add_packing(std::vector<PackedWeight>& packed_weights, int buffer, int sour
 
 Array pack(Array source, const std::vector<PackingStep>& steps);
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule

@@ -9,7 +9,7 @@
 #include "loops/builder.hpp"
 #include "loops/region.hpp"
 
-namespace ferrule::cpu {
+namespace ferrule {
 
 /// Elements that lie within this many vectors are loaded with their neighbours, and then picked
 /// out.
@@ -105,4 +105,4 @@ class Vectorizer {
   std::vector<Region> held_;
 };
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule

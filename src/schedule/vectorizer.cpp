@@ -1,10 +1,10 @@
-#include "schedule/cpu/vectorizer.hpp"
+#include "schedule/vectorizer.hpp"
 
 #include <algorithm>
 
 #include "support/overloaded.hpp"
 
-namespace ferrule::cpu {
+namespace ferrule {
 
 using loops::Temp;
 
@@ -337,4 +337,4 @@ void Vectorizer::compute(std::span<const Stage> stages, std::span<Point> points,
   }
 }
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule

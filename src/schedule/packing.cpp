@@ -1,10 +1,10 @@
-#include "schedule/cpu/packing.hpp"
+#include "schedule/packing.hpp"
 
 #include <algorithm>
 
 #include "graph/evaluate.hpp"
 
-namespace ferrule::cpu {
+namespace ferrule {
 namespace {
 
 /// The one matrix that does to the first axes together what each does to its own.
@@ -66,4 +66,4 @@ Array pack(Array source, const std::vector<PackingStep>& steps) {
   return source;
 }
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule

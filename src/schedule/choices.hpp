@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-namespace ferrule::cpu {
+namespace ferrule {
 
 struct Choice {
   std::string name;  ///< Such as "out1.vectors".
@@ -18,4 +18,4 @@ struct Choice {
 /// Sees each choice as the schedule would make it, and returns a value in its range.
 using Chooser = std::function<int64_t(const Choice&)>;
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule
