@@ -14,6 +14,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ferrule/error.hpp"
@@ -42,7 +43,8 @@ struct Progress {
 struct CompileOptions {
   /// native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64. An object may also be for cortex-m4.
   /// An artifact may be for several levels, as in "x86-64-v2,x86-64-v3", and loading then picks the
-  /// highest that the CPU has.
+  /// highest that the CPU has. A GPU is opencl, cuda or such as cuda:sm_90, and its host is native
+  /// unless one follows, as in "cuda+x86-64-v3".
   std::string target = "native";
   /// Fixes the shapes of inputs, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
@@ -72,6 +74,9 @@ struct CompileOptions {
   bool winograd = true;
   /// Lets a GPU multiply float16 factors on its tensor cores.
   bool tensor_cores = false;
+  /// Puts nodes of the source model on the "cpu" or the "gpu". Each goes by its name, or by a
+  /// pattern as a shell has them, and the last pair that matches a node counts.
+  std::vector<std::pair<std::string, std::string>> placement;
 };
 
 /// With several levels, `target` lists them, `weight_bytes` covers all, and the rest is the
@@ -86,6 +91,11 @@ struct CompileSummary {
   /// Graph or Vm. With Vm, memory depends on the inputs, and the last two sizes are zero.
   Executor executor = Executor::Graph;
   size_t instructions = 0;  ///< Of bytecode.
+  // A GPU's share of the figures above.
+  size_t gpu_calls = 0;
+  uint64_t gpu_weight_bytes = 0;
+  uint64_t gpu_arena_bytes = 0;
+  size_t copies = 0;  ///< The steps that move a tensor between a GPU and its host.
 };
 
 /// A kernel, or the whole graph. A kernel's figures are for one call.

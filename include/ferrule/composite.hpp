@@ -36,6 +36,8 @@ struct KernelOptions {
   std::filesystem::path dump_ir;
   /// Called on the calling thread as a batch advances. An exception that it throws abandons it.
   std::function<void(const Progress&)> progress;
+  /// Lets a GPU multiply float16 factors on its tensor cores.
+  bool tensor_cores = false;
 };
 
 struct FERRULE_COMPILER_API CompiledKernel {

@@ -95,10 +95,23 @@ void verify_arguments(const Graph& graph) {
   }
 }
 
+void verify_devices(const Graph& graph) {
+  std::unordered_map<int64_t, int64_t> devices;  // By storage id.
+  for (const Graph::Entry& entry : graph.entries) {
+    const int64_t device = devices.try_emplace(entry.storage_id, entry.device_type).first->second;
+    if (device != entry.device_type) {
+      refuse("the storage id ", entry.storage_id, " is on devices of the types ", device, " and ",
+             entry.device_type);
+    }
+  }
+}
+
 /// Offsets mean what storage ids mean: a buffer is in one place, and no live buffer overlaps it.
+/// Each type of device has its own arena.
 void verify_offsets(const Graph& graph) {
+  using Occupants = std::map<uint64_t, const Buffer*>;  // The latest at each offset. None overlap.
   const std::vector<Buffer> buffers = find_buffers(graph);
-  std::map<uint64_t, const Buffer*> occupants;  // The latest buffer at each offset. None overlap.
+  std::map<int64_t, Occupants> arenas;
   for (const Buffer& buffer : buffers) {
     const int64_t offset = graph.entries[buffer.entries.front()].offset;
     for (const size_t entry : buffer.entries) {
@@ -112,6 +125,7 @@ void verify_offsets(const Graph& graph) {
       refuse(label(graph, buffer.first_node), " has the offset ", offset,
              ", but offsets are multiples of ", kArenaAlignment, " up to ", kMaxArenaOffset);
     }
+    Occupants& occupants = arenas[graph.entries[buffer.entries.front()].device_type];
     auto above = occupants.lower_bound(offset + buffer.bytes);
     while (above != occupants.begin()) {
       const auto [start, other] = *std::prev(above);
@@ -146,6 +160,7 @@ void verify(const Graph& graph) {
   }
   for (const Graph::Reference head : graph.heads) verify_reference(graph, head, graph.nodes.size());
   verify_arguments(graph);
+  verify_devices(graph);
   verify_offsets(graph);
 }
 

@@ -181,6 +181,8 @@ Metadata read_metadata(std::string_view json) {
   if (root.has("device_type")) {
     metadata.device_type = static_cast<int>(root["device_type"].integer());
     metadata.device_architecture = static_cast<int>(root["device_architecture"].integer());
+    metadata.device_arena_bytes = root["device_arena_bytes"].integer();
+    metadata.device_constant_bytes = root["device_constant_bytes"].integer();
   }
   return metadata;
 }
@@ -193,6 +195,8 @@ std::string write_metadata(const Metadata& metadata) {
   if (metadata.device_type != kDLCPU) {
     root["device_type"] = metadata.device_type;
     root["device_architecture"] = metadata.device_architecture;
+    root["device_arena_bytes"] = metadata.device_arena_bytes;
+    root["device_constant_bytes"] = metadata.device_constant_bytes;
   }
   root["inputs"] = write_ports(metadata.inputs);
   root["outputs"] = write_ports(metadata.outputs);

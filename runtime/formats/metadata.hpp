@@ -121,6 +121,9 @@ struct Metadata {
   /// DLPack's number for the GPU that some kernels run on, or for the CPU if none does.
   int device_type = kDLCPU;
   int device_architecture = 0;  ///< For CUDA, the oldest that can run them, such as 80.
+  // That GPU's share of `arena_bytes` and of the cost's `constant_bytes`.
+  uint64_t device_arena_bytes = 0;
+  uint64_t device_constant_bytes = 0;
 };
 
 Metadata read_metadata(std::string_view json);

@@ -15,17 +15,19 @@ class CallScheduler {
   CallScheduler(KernelSet& kernels, Dump& dump) : kernels_(kernels), dump_(dump) {}
 
   /// Finds the steps. Their calls have no arguments yet, since a schedule decides those.
-  void add(const Graph& graph, ScheduledGraph& result) {
+  void add(const Graph& graph, const Devices& devices, ScheduledGraph& result) {
     const Fusion fusion = fuse(graph);
     dump_.step("fused", [&] { return to_string(graph, fusion); });
     result.graph = &graph;
+    result.devices = &devices;
     result.steps.resize(fusion.groups.size());
     for (size_t i = 0; i < fusion.groups.size(); ++i) {
       ScheduledGraph::Step& step = result.steps[i];
       step.node = fusion.groups[i].front();
       const std::vector<Subgraph> regions = regions_of(graph[step.node]);
       step.regions.resize(regions.size());
-      for (size_t k = 0; k < regions.size(); ++k) add(*regions[k], step.regions[k]);
+      for (size_t k = 0; k < regions.size(); ++k)
+        add(*regions[k], devices.of_region(step.node, k), step.regions[k]);
       if (is_control(graph[step.node]) || is_reshape(graph, step.node)) continue;
       if (graph[step.node].is<Yield>()) {
         // Bytecode checks the sizes of the nodes up to a step's own.
@@ -34,7 +36,8 @@ class CallScheduler {
         continue;
       }
       LoweredGroup group = lower(graph, fusion, fusion.groups[i]);
-      step.call = {.kernel = kernels_.add(group.kernel), .sources = group.sources};
+      step.call = {.kernel = kernels_.add(group.kernel, devices[step.node] != kDLCPU),
+                   .sources = group.sources};
       pending_.push_back({&graph, std::move(group), &*step.call});
     }
   }
@@ -42,12 +45,12 @@ class CallScheduler {
   void finish(const CompileOptions& options) {
     kernels_.generate();
     for (const Pending& pending : pending_) bind_arguments(pending);
-    const auto pack = [&](size_t index) {
+    const auto pack_one = [&](size_t index) {
       const Packing& packing = packings_[index];
       const Array packed = pack(*packing.source, packing.steps);
       for (const auto& [call, position] : packing.uses) call->inputs[position] = packed;
     };
-    parallel_for(packings_.size(), pack, [&](size_t done) {
+    parallel_for(packings_.size(), pack_one, [&](size_t done) {
       if (options.progress) options.progress({"packing weights", done, packings_.size()});
     });
   }
@@ -67,6 +70,7 @@ class CallScheduler {
 
   KernelCall call_extern(const Graph& graph, const std::vector<NodeId>& yields) {
     const Node& node = graph[graph[yields.front()].operands[0]];
+    if (is_copy(node)) return {std::nullopt, {node.operands[0]}, yields, {}, node.sources};
     const ExternalFunction& function = *node.as<Extern>()->function;
     const LoweredExtern lowered = lower_extern(graph, yields);
     KernelCall call{
@@ -101,7 +105,7 @@ class CallScheduler {
     const Kernel& kernel = pending.group.kernel;
     const std::vector<NodeId>& nodes = pending.group.nodes;
     KernelCall& call = *pending.call;
-    const Schedule& schedule = kernels_.schedule(call.kernel);
+    const Schedule& schedule = kernels_.schedule(call.kernel.value());
     std::vector<std::pair<int, int>> activations;  // Positions among the inputs, and buffers.
     for (const int buffer : schedule.function.arguments) {
       const TensorType& type = schedule.function.buffers[buffer].type;
@@ -135,11 +139,12 @@ class CallScheduler {
 
 }  // namespace
 
-std::vector<ScheduledGraph> schedule_graphs(std::span<const Graph> graphs, KernelSet& kernels,
+std::vector<ScheduledGraph> schedule_graphs(std::span<const PlacedGraph> graphs, KernelSet& kernels,
                                             const CompileOptions& options, Dump& dump) {
   std::vector<ScheduledGraph> results(graphs.size());
   CallScheduler scheduler(kernels, dump);
-  for (size_t i = 0; i < graphs.size(); ++i) scheduler.add(graphs[i], results[i]);
+  for (size_t i = 0; i < graphs.size(); ++i)
+    scheduler.add(graphs[i].graph, graphs[i].devices, results[i]);
   scheduler.finish(options);
   return results;
 }

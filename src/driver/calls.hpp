@@ -1,4 +1,4 @@
-// From optimised graphs to kernel calls: fuses and compiles each graph and its regions, and packs
+// From placed graphs to kernel calls: fuses and compiles each graph and its regions, and packs
 // the weights as the kernels read them.
 #pragma once
 
@@ -11,7 +11,7 @@
 namespace ferrule {
 
 /// The results refer to the graphs.
-std::vector<ScheduledGraph> schedule_graphs(std::span<const Graph> graphs, KernelSet& kernels,
+std::vector<ScheduledGraph> schedule_graphs(std::span<const PlacedGraph> graphs, KernelSet& kernels,
                                             const CompileOptions& options, Dump& dump);
 
 }  // namespace ferrule

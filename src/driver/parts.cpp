@@ -25,6 +25,8 @@ void check_format(Format format, const Target& target,
                   const std::map<std::string, std::string>& state) {
   if (format != Format::Object && target.architecture == Architecture::CortexM)
     fail("{} cannot load a shared library, so its code is written only as an object", target.name);
+  if (format == Format::Object && target.gpu)
+    fail("the C runtime has no GPU, so {} cannot be compiled to an object", target.name);
   if (format == Format::Object && !state.empty())
     fail("--state does not apply to an object, since the C runtime has no instances");
 }

@@ -2,6 +2,7 @@
 
 #include "driver/calls.hpp"
 #include "driver/parts.hpp"
+#include "driver/placement.hpp"
 #include "driver/requirements.hpp"
 #include "emit/bytecode/model.hpp"
 #include "emit/package.hpp"
@@ -26,13 +27,16 @@ std::string_view option_for_graphs(const CompileOptions& options) {
   return options.link_params && options.format == Format::Tvm ? "--link-params" : "";
 }
 
-void check_tvm_version(const CompileOptions& options) {
+void check_tvm_version(const CompileOptions& options, const Target& target) {
   if (options.tvm_version.empty()) return;
   if (options.format != Format::Tvm) fail("--tvm-version is for the folder of --emit tvm");
+  if (target.gpu)
+    fail("--tvm-version is for a CPU, since only Ferrule's runtime can start kernels for {}",
+         target.name);
   formats::release_of(options.tvm_version, "a model cannot be written for");
 }
 
-Bytecode generate_bytecode(std::vector<Graph> graphs, KernelSet& kernels,
+Bytecode generate_bytecode(std::vector<PlacedGraph> graphs, KernelSet& kernels,
                            const CompileOptions& options, Dump& dump,
                            const FunctionWriter& write_functions) {
   bytecode::Module module(
@@ -63,17 +67,19 @@ Unlinked generate_model(Graph graph, KernelSet& kernels, const CompileOptions& o
   // A folder's bytecode is for TVM's loaders too, which have no instances.
   const std::vector<Cache> caches =
       options.format == Format::Artifact ? find_caches(graph, options.state) : std::vector<Cache>();
+  const PlacementRules rules = rules_for_model(graph, caches, kernels.target(), options);
   if (!caches.empty()) graph = grow_caches(graph, caches);
   graph = prepare_graph(std::move(graph), options, dump);
-  if (options.executor != Executor::Vm && is_static(graph)) {
-    const ScheduledGraph scheduled = schedule_graphs({&graph, 1}, kernels, options, dump).front();
+  const bool is_bytecode = options.executor == Executor::Vm || !is_static(graph);
+  if (is_bytecode && !option.empty()) require_static(graph, advice);
+  if (is_bytecode) check_allows_bytecode(options);
+
+  std::vector<PlacedGraph> graphs;
+  graphs.push_back(place_graph(std::move(graph), rules, dump));
+  if (!is_bytecode) {
+    const ScheduledGraph scheduled = schedule_graphs(graphs, kernels, options, dump).front();
     return make_program(scheduled, kernels.descriptions());
   }
-  if (!option.empty()) require_static(graph, advice);
-  check_allows_bytecode(options);
-
-  std::vector<Graph> graphs;
-  graphs.push_back(std::move(graph));
   return generate_bytecode(
       std::move(graphs), kernels, options, dump,
       [&](bytecode::Module& module, std::span<const ScheduledGraph> scheduled) {
@@ -112,12 +118,12 @@ Graph prepare_graph(Graph graph, const CompileOptions& options, Dump& dump) {
   });
 }
 
-CompiledModel compile_bytecode(std::vector<Graph> graphs, const Target& target,
+CompiledModel compile_bytecode(std::vector<PlacedGraph> graphs, const Target& target,
                                const CompileOptions& options, Dump& dump,
                                const FunctionWriter& write_functions,
                                const ExternalParts& external) {
   check_allows_bytecode(options);
-  check_tvm_version(options);
+  check_tvm_version(options, target);
   KernelSet kernels(target, options, dump);
   Bytecode bytecode = generate_bytecode(std::move(graphs), kernels, options, dump, write_functions);
   return link_model(std::move(bytecode), kernels, options, external);
@@ -127,7 +133,7 @@ CompiledModel compile_graph(Graph graph, const Target& target, const CompileOpti
                             const ExternalParts& external) {
   check_state(graph, options.state);
   check_format(options.format, target, options.state);
-  check_tvm_version(options);
+  check_tvm_version(options, target);
   Dump dump(options.dump_ir);
   KernelSet kernels(target, options, dump);
   Unlinked unlinked = generate_model(std::move(graph), kernels, options, dump);
@@ -138,7 +144,7 @@ CompiledModel compile_levels(Graph graph, std::span<const Target> targets,
                              const CompileOptions& options, const ExternalParts& external) {
   if (targets.size() == 1) return compile_graph(std::move(graph), targets[0], options, external);
   check_state(graph, options.state);
-  check_tvm_version(options);
+  check_tvm_version(options, targets.front());
   std::vector<CompiledLevel> levels;
   std::vector<std::vector<std::byte>> objects = external.objects;
   for (const Target& target : targets) {

@@ -16,8 +16,8 @@ Graph prepare_graph(Graph graph, const CompileOptions& options, Dump& dump);
 
 using FunctionWriter = std::function<void(bytecode::Module&, std::span<const ScheduledGraph>)>;
 
-/// Compiles the kernels of prepared graphs, and packages them with the functions that call them.
-CompiledModel compile_bytecode(std::vector<Graph> graphs, const Target& target,
+/// Compiles the kernels of placed graphs, and packages them with the functions that call them.
+CompiledModel compile_bytecode(std::vector<PlacedGraph> graphs, const Target& target,
                                const CompileOptions& options, Dump& dump,
                                const FunctionWriter& write_functions,
                                const ExternalParts& external = {});

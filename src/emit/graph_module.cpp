@@ -57,7 +57,12 @@ class Generator {
       metadata.kernels.push_back({kernel.symbol,
                                   {.flops = kernel.flops,
                                    .shared_workspace_bytes = kernel.shared_workspace_bytes,
-                                   .thread_workspace_bytes = kernel.thread_workspace_bytes}});
+                                   .thread_workspace_bytes = kernel.thread_workspace_bytes},
+                                  {},
+                                  kernel.is_on_gpu});
+    }
+    for (const auto& [device, bytes] : plan_.arenas) {
+      if (device != kDLCPU) metadata.device_arena_bytes = bytes;
     }
 
     for (const Program::Port& input : program_.inputs) {
@@ -78,9 +83,11 @@ class Generator {
     Graph& graph = module_.graph;
     for (size_t index = 0; index < outputs.size(); ++index) {
       const MemoryPlan::Place& place = plan_.places[outputs[index]];
+      const Program::Tensor& tensor = program_.tensors[outputs[index]];
       references_[outputs[index]] = {graph.nodes.size(), index};
-      graph.entries.push_back({type_of(program_.tensors[outputs[index]]), place.storage_id,
-                               place.offset.value_or(formats::kNoOffset)});
+      graph.entries.push_back({type_of(tensor), place.storage_id,
+                               place.offset.value_or(formats::kNoOffset), tensor.device});
+      if (tensor.device != kDLCPU) module_.metadata.device_type = tensor.device;
     }
     graph.nodes.push_back(std::move(node));
     graph.node_row_ptr.push_back(graph.entries.size());
@@ -102,13 +109,16 @@ class Generator {
     FERRULE_ASSERT(data.size() == byte_size(tensor));
     module_.params.push_back({names_.numbered("p", 0), type_of(tensor), data});
     module_.metadata.cost.constant_bytes += data.size();
+    if (tensor.device != kDLCPU) module_.metadata.device_constant_bytes += data.size();
     add_argument(module_.params.back().name, id);
   }
 
   void add_call(const Program::Call& call) {
-    const std::string function(call.kernel ? program_.kernels.at(*call.kernel).symbol
-                                           : formats::kNop);
-    Graph::Node node{names_.claim(call.kernel ? function : "reshape_nop"),
+    const bool is_reshape = program_.is_reshape(call);
+    const std::string function = call.kernel
+                                     ? program_.kernels.at(*call.kernel).symbol
+                                     : std::string(is_reshape ? formats::kNop : formats::kCopy);
+    Graph::Node node{names_.claim(is_reshape ? "reshape_nop" : function),
                      true,
                      {{"num_outputs", std::to_string(call.outputs.size())},
                       {"num_inputs", std::to_string(call.inputs.size())},

@@ -28,7 +28,9 @@ std::vector<std::byte> package_kernel(formats::Metadata metadata,
                                       const std::vector<std::byte>& object, const Target& target) {
   const std::string symbol = object_symbol(metadata.name);
   const std::string exported = can_be_exported(metadata.name) ? metadata.name : symbol;
-  metadata.kernels = {{exported, metadata.cost}};
+  metadata.kernels = {{exported, metadata.cost, {}, target.gpu.has_value()}};
+  if (target.gpu) metadata.device_type = target.gpu->type;
+  metadata.device_architecture = oldest_architecture(target);
   return build_library({.objects = {object},
                         .levels = {{target, write_metadata(metadata)}},
                         .renaming = {symbol, exported}});

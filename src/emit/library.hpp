@@ -38,4 +38,9 @@ struct LibraryContents {
 
 std::vector<std::byte> build_library(const LibraryContents& contents);
 
+/// What the metadata gives as `device_architecture`.
+inline int oldest_architecture(const Target& target) {
+  return target.gpu && !target.gpu->architectures.empty() ? target.gpu->architectures.front() : 0;
+}
+
 }  // namespace ferrule

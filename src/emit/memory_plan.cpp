@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
-#include <numeric>
 
 #include "emit/arena.hpp"
 #include "runtime/formats/binary.hpp"
@@ -22,6 +21,7 @@ struct Buffers {
   /// Arguments come first, and the rest are ordered by their first call. Arguments and results last
   /// until `end`, which is after every call.
   std::vector<Lifetime> lifetimes;
+  std::vector<DLDeviceType> devices;
   std::vector<int> of_tensor;
   int end = 0;
 
@@ -36,7 +36,7 @@ std::vector<int> last_uses(const Program& program) {
   for (int index = end - 1; index >= 0; --index) {
     const Program::Call& call = program.calls[index];
     for (const TensorId output : call.outputs) last.at(output) = std::max(last.at(output), index);
-    const int needed_until = call.kernel ? index : last[call.outputs.at(0)];
+    const int needed_until = program.is_reshape(call) ? last[call.outputs[0]] : index;
     for (const TensorId input : call.inputs)
       last.at(input) = std::max(last.at(input), needed_until);
   }
@@ -74,6 +74,7 @@ Buffers find_buffers(const Program& program) {
     if (buffer == kNoBuffer) {
       buffer = static_cast<int>(buffers.lifetimes.size());
       buffers.lifetimes.push_back({first, last, bytes});
+      buffers.devices.push_back(program.tensors[tensor].device);
     }
     Lifetime& lifetime = buffers.lifetimes[buffer];
     FERRULE_ASSERT(buffers.of_tensor[tensor] == kNoBuffer && lifetime.bytes == bytes);
@@ -88,8 +89,8 @@ Buffers find_buffers(const Program& program) {
     const Program::Call& call = program.calls[index];
     for (const TensorId input : call.inputs) FERRULE_ASSERT(buffers.of_tensor[input] != kNoBuffer);
     for (int output = 0; output < std::ssize(call.outputs); ++output) {
-      const int buffer = call.kernel ? reusable_buffer(call, index, output, buffers)
-                                     : buffers.of_tensor[call.inputs.at(0)];
+      const int buffer = program.is_reshape(call) ? buffers.of_tensor[call.inputs[0]]
+                                                  : reusable_buffer(call, index, output, buffers);
       define(call.outputs[output], buffer, index, last[call.outputs[output]]);
     }
   }
@@ -104,13 +105,18 @@ struct Storages {
   std::vector<int64_t> bytes;  ///< By id. Zero outside the arena.
 };
 
-/// A buffer in the arena takes the smallest free storage that holds it, or else grows the largest.
+/// A buffer in an arena takes the smallest free storage on its device that holds it, or else grows
+/// the largest.
 Storages assign_storages(const Buffers& buffers) {
   Storages storages;
-  std::multimap<int, int> busy;      // By their last call.
-  std::multimap<int64_t, int> idle;  // By their size.
+  struct Pool {
+    std::multimap<int, int> busy;      ///< By their last call.
+    std::multimap<int64_t, int> idle;  ///< By their size.
+  };
+  std::map<DLDeviceType, Pool> pools;
   for (size_t buffer = 0; buffer < buffers.lifetimes.size(); ++buffer) {
     const Lifetime& lifetime = buffers.lifetimes[buffer];
+    auto& [busy, idle] = pools[buffers.devices[buffer]];
     for (; !busy.empty() && busy.begin()->first < lifetime.first; busy.erase(busy.begin())) {
       idle.emplace(storages.bytes[busy.begin()->second], busy.begin()->second);
     }
@@ -128,6 +134,19 @@ Storages assign_storages(const Buffers& buffers) {
     storages.of_buffer.push_back(id);
   }
   return storages;
+}
+
+/// Offsets for buffers that are too tangled to pack: each of their storages has room of its own.
+std::vector<int64_t> side_by_side(const std::vector<size_t>& buffers, const Storages& storages) {
+  std::map<int, int64_t> starts;  // By storage id.
+  std::vector<int64_t> offsets;
+  int64_t end = 0;
+  for (const size_t buffer : buffers) {
+    const auto [start, is_new] = starts.try_emplace(storages.of_buffer[buffer], end);
+    if (is_new) end += storages.bytes[start->first];
+    offsets.push_back(start->second);
+  }
+  return offsets;
 }
 
 }  // namespace
@@ -151,31 +170,29 @@ std::vector<TensorId> used_weights(const Program& program) {
 MemoryPlan plan_memory(const Program& program) {
   const Buffers buffers = find_buffers(program);
   const Storages storages = assign_storages(buffers);
-
-  std::vector<size_t> in_arena;
-  std::vector<Lifetime> blocks;
+  std::map<DLDeviceType, std::vector<size_t>> arenas;
   for (size_t buffer = 0; buffer < buffers.lifetimes.size(); ++buffer) {
-    if (!buffers.is_in_arena(buffer)) continue;
-    in_arena.push_back(buffer);
-    blocks.push_back(buffers.lifetimes[buffer]);
+    if (buffers.is_in_arena(buffer)) arenas[buffers.devices[buffer]].push_back(buffer);
   }
 
-  // What is too tangled to pack keeps the layout of its storages, side by side.
-  const std::optional<std::vector<int64_t>> packed = pack(blocks);
-  std::vector<int64_t> storage_offsets(storages.bytes.size());
-  std::exclusive_scan(storages.bytes.begin(), storages.bytes.end(), storage_offsets.begin(),
-                      int64_t{0});
-
-  MemoryPlan plan{.peak_live_bytes = peak_bytes(blocks)};
+  MemoryPlan plan;
   std::vector<std::optional<int64_t>> offsets(buffers.lifetimes.size());
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    const int64_t offset = packed ? (*packed)[i] : storage_offsets[storages.of_buffer[in_arena[i]]];
-    offsets[in_arena[i]] = offset;
-    plan.arena_bytes = std::max(plan.arena_bytes, offset + blocks[i].bytes);
-  }
-  if (plan.arena_bytes > formats::kMaxArenaOffset) {
-    fail("the model's tensors take {} bytes at once, but the limit is {}", plan.arena_bytes,
-         formats::kMaxArenaOffset);
+  for (const auto& [device, members] : arenas) {
+    std::vector<Lifetime> blocks;
+    for (const size_t buffer : members) blocks.push_back(buffers.lifetimes[buffer]);
+    const std::optional<std::vector<int64_t>> packed = pack(blocks);
+    const std::vector<int64_t> starts = packed ? *packed : side_by_side(members, storages);
+    int64_t& size = plan.arenas[device];
+    for (size_t i = 0; i < members.size(); ++i) {
+      offsets[members[i]] = starts[i];
+      size = std::max(size, starts[i] + blocks[i].bytes);
+    }
+    if (size > formats::kMaxArenaOffset) {
+      fail("the model's tensors take {} bytes at once, but the limit is {}", size,
+           formats::kMaxArenaOffset);
+    }
+    plan.arena_bytes += size;
+    plan.peak_live_bytes += peak_bytes(blocks);
   }
   for (const int buffer : buffers.of_tensor) {
     plan.places.push_back(buffer == kNoBuffer

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -13,13 +14,15 @@ struct MemoryPlan {
   struct Place {
     /// Tensors with one id may share memory, at its start. That alone is a valid plan.
     int storage_id = 0;
-    /// A tighter one. Inputs, weights and results are outside the arena, and have no offset.
+    /// A tighter one, in the arena of the tensor's device. Inputs, weights and results have none.
     std::optional<int64_t> offset;
   };
 
-  std::vector<Place> places;  ///< By tensor.
-  int64_t arena_bytes = 0;
-  int64_t peak_live_bytes = 0;  ///< Of the tensors in the arena, each rounded up to its alignment.
+  std::vector<Place> places;               ///< By tensor.
+  std::map<DLDeviceType, int64_t> arenas;  ///< The size of each.
+  int64_t arena_bytes = 0;                 ///< Of all together.
+  int64_t peak_live_bytes =
+      0;  ///< The sum of the arenas' peaks, with tensors rounded up to their alignment.
 };
 
 int64_t byte_size(const Program::Tensor& tensor);

@@ -20,6 +20,7 @@ struct Program {
     DType dtype = DType::F32;
     Extents shape;
     std::optional<Array> weight;  ///< Already in the layout that its kernels read.
+    DLDeviceType device = kDLCPU;
   };
 
   struct Kernel {
@@ -40,8 +41,9 @@ struct Program {
   };
 
   struct Call {
-    /// A position in `kernels`. Without one the call is a reshape: its only output shares the
-    /// storage of its only input, and nothing runs.
+    /// A position in `kernels`. Without one the call has one input and one output, and is a copy if
+    /// they are on different devices. Otherwise it is a reshape: they share storage, and nothing
+    /// runs.
     std::optional<int> kernel;
     std::vector<TensorId> inputs;
     std::vector<TensorId> outputs;
@@ -60,6 +62,11 @@ struct Program {
   std::vector<Port> inputs;
   /// An output may be an input, a weight, a reshape of one, or the same tensor as another output.
   std::vector<Port> outputs;
+
+  bool is_reshape(const Call& call) const {
+    return !call.kernel &&
+           tensors.at(call.inputs.at(0)).device == tensors.at(call.outputs.at(0)).device;
+  }
 };
 
 }  // namespace ferrule

@@ -9,7 +9,7 @@ using TensorId = Program::TensorId;
 
 class ProgramWriter {
  public:
-  explicit ProgramWriter(const Graph& graph) : graph_(graph) {}
+  ProgramWriter(const Graph& graph, const Devices& devices) : graph_(graph), devices_(devices) {}
 
   Program run(const ScheduledGraph& scheduled) {
     for (const NodeId id : graph_.inputs())
@@ -30,16 +30,16 @@ class ProgramWriter {
   TensorId tensor_of(NodeId id) {
     if (const auto found = tensors_.find(id); found != tensors_.end()) return found->second;
     const Node& node = graph_[id];
-    Program::Tensor tensor{node.type.dtype, extents_of(node.type.shape)};
+    Program::Tensor tensor{node.type.dtype, extents_of(node.type.shape), {}, devices_[id]};
     if (const auto* constant = node.as<Constant>()) tensor.weight = constant->value;
     return tensors_[id] = add_tensor(std::move(tensor));
   }
 
-  TensorId tensor_of(const KernelCall::Input& input) {
+  TensorId tensor_of(const KernelCall::Input& input, DLDeviceType device) {
     if (const auto* id = std::get_if<NodeId>(&input)) return tensor_of(*id);
     const Array& weight = std::get<KernelCall::PackedWeight>(input);
-    const auto [entry, is_new] = packed_.try_emplace(weight.bytes().data());
-    if (is_new) entry->second = add_tensor({weight.dtype(), weight.shape(), weight});
+    const auto [entry, is_new] = packed_.try_emplace({weight.bytes().data(), device});
+    if (is_new) entry->second = add_tensor({weight.dtype(), weight.shape(), weight, device});
     return entry->second;
   }
 
@@ -50,21 +50,24 @@ class ProgramWriter {
 
   Program::Call kernel_call(const KernelCall& source) {
     Program::Call call{source.kernel, {}, {}, source.in_place, source.sources};
-    for (const KernelCall::Input& input : source.inputs) call.inputs.push_back(tensor_of(input));
+    const DLDeviceType device = devices_[source.outputs.front()];
+    for (const KernelCall::Input& input : source.inputs)
+      call.inputs.push_back(tensor_of(input, device));
     for (const NodeId output : source.outputs) call.outputs.push_back(tensor_of(output));
     return call;
   }
 
   const Graph& graph_;
+  const Devices& devices_;
   Program program_;
   std::map<NodeId, TensorId> tensors_;
-  std::map<const std::byte*, TensorId> packed_;
+  std::map<std::pair<const std::byte*, DLDeviceType>, TensorId> packed_;
 };
 
 }  // namespace
 
 Program make_program(const ScheduledGraph& scheduled, std::vector<Program::Kernel> kernels) {
-  Program program = ProgramWriter(*scheduled.graph).run(scheduled);
+  Program program = ProgramWriter(*scheduled.graph, *scheduled.devices).run(scheduled);
   program.kernels = std::move(kernels);
   return program;
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "emit/program.hpp"
-#include "graph/graph.hpp"
+#include "passes/devices.hpp"
 
 namespace ferrule {
 
@@ -19,7 +19,7 @@ struct KernelCall {
   using Sizes = TensorType;
   using Input = std::variant<NodeId, PackedWeight, Sizes>;
 
-  int kernel = 0;
+  std::optional<int> kernel;  ///< Without one, the input is copied to the output's device.
   std::vector<Input> inputs;
   std::vector<NodeId> outputs;
   std::vector<Program::InPlace> in_place;
@@ -35,6 +35,7 @@ struct ScheduledGraph {
   };
 
   const Graph* graph = nullptr;
+  const Devices* devices = nullptr;
   std::vector<Step> steps;
 };
 

@@ -293,6 +293,37 @@ TEST(GraphModule, MetadataCountsEachKernelAndTheModel) {
             R"({"node":4,"kernel":1,"sources":["/relu","/add"]}]})");
 }
 
+TEST(GraphModule, EachDeviceHasItsOwnArenaAndStorageIds) {
+  ProgramBuilder b;
+  const auto on_gpu = [&](TensorId id) {
+    b.program.tensors[id].device = kDLCUDA;
+    return id;
+  };
+  const auto copy = [&](TensorId id) { return b.reshape(id, {32}); };
+  const TensorId first = on_gpu(b.call("f", {on_gpu(b.input("x", {32})), on_gpu(b.weight({1}))}));
+  const TensorId on_host = b.call("g", {copy(first)}, {{0, 0}});
+  b.output("y", on_gpu(b.call("f", {on_gpu(copy(on_host))})));
+
+  GraphModule module = generate_graph(b.program, "m");
+  std::vector<std::tuple<int64_t, int64_t, int64_t>> places;
+  for (const formats::Graph::Entry& entry : module.graph.entries)
+    places.emplace_back(entry.device_type, entry.storage_id, entry.offset);
+  using testing::FieldsAre;
+  EXPECT_THAT(places, ElementsAre(FieldsAre(2, 0, -1), FieldsAre(2, 1, -1), FieldsAre(2, 2, 0),
+                                  FieldsAre(1, 3, 0), FieldsAre(1, 3, 0), FieldsAre(2, 2, 0),
+                                  FieldsAre(2, 4, -1)));
+  EXPECT_EQ(std::ranges::count(module.graph.nodes, "__copy", &formats::Graph::Node::function), 2);
+  const formats::Metadata metadata = formats::read_metadata(write_metadata(module.metadata));
+  EXPECT_EQ(metadata.device_type, kDLCUDA);
+  EXPECT_EQ(metadata.arena_bytes, 256);
+  EXPECT_EQ(metadata.device_arena_bytes, 128);
+  EXPECT_EQ(metadata.device_constant_bytes, 4);
+
+  module.graph.entries[5].storage_id = 3;
+  EXPECT_THAT([&] { verify(module.graph); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("on devices of the types 1 and 2")));
+}
+
 TEST(GraphModule, OffsetsPastFourGigabytesFitTvmsIntegers) {
   ProgramBuilder b;
   b.output("y", b.call("f", {b.call("f", {b.call("f", {b.input("x", {int64_t{1} << 31})})})}));

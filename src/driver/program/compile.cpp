@@ -3,6 +3,7 @@
 
 #include "driver/calls.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/placement.hpp"
 #include "driver/program/state.hpp"
 #include "emit/bytecode/instructions.hpp"
 #include "emit/bytecode/model.hpp"
@@ -140,12 +141,16 @@ CompiledModel Builder::compile(const CompileOptions& options) const {
   for (const State::Definition& function : state.functions) {
     if (!function.body) fail("the function '{}' is declared but not defined", function.name);
   }
-  const Target target = find_target(options.target);
+  if (!options.placement.empty()) fail("a program has no named nodes to place");
+  Target target = find_target(options.target);
+  if (target.gpu) target.gpu->has_tensor_cores = options.tensor_cores;
   Dump dump(options.dump_ir);
-  std::vector<Graph> graphs;
+  std::vector<PlacedGraph> graphs;
   graphs.reserve(state.segments.size());
-  for (const Segment& segment : state.segments)
-    graphs.push_back(prepare_graph(segment.graph, options, dump));
+  for (const Segment& segment : state.segments) {
+    graphs.push_back(place_graph(prepare_graph(segment.graph, options, dump),
+                                 rules_for_segment(segment.graph, target), dump));
+  }
 
   return compile_bytecode(
       std::move(graphs), target, options, dump,

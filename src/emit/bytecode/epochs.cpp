@@ -80,6 +80,8 @@ class Planner {
     for (const ScheduledGraph::Step& step : scheduled_.steps) {
       const Node& node = graph_[step.node];
       if (step.call || !node.is<View>() || !graph_[node.operands[0]].is<Input>()) continue;
+      // The host's kernels take nothing that is on a GPU.
+      if ((*scheduled_.devices)[step.node] != kDLCPU) continue;
       Epoch& epoch = epochs_.all[current()];
       epoch.checked.emplace_back(node.operands[0], graph_[node.operands[0]].type);
       epoch.is_idle = false;
@@ -160,7 +162,7 @@ class Planner {
       limit(node);
       request({node.type.shape});
     }
-    if (!step.call) return;
+    if (!step.call || !step.call->kernel) return;
     for (const KernelCall::Input& input : step.call->inputs) {
       if (const auto* sizes = std::get_if<KernelCall::Sizes>(&input)) request_tensor(*sizes);
     }

@@ -36,6 +36,7 @@ class RegionWriter {
         code_(function.code),
         scheduled_(scheduled),
         graph_(*scheduled.graph),
+        devices_(*scheduled.devices),
         lifetimes_(scheduled),
         known_(std::move(known)) {}
 
@@ -89,20 +90,23 @@ class RegionWriter {
     return once(known_.integers, value, [&] { return code_.load_integer(value); });
   }
 
-  Register constant(const Array& value) {
-    const int64_t number = function_.module.add_constant(value);
-    return once(known_.constants, number, [&] { return code_.load_constant(number); });
+  int64_t device_number(DLDeviceType device) { return function_.module.add_device(device); }
+
+  Register constant(const Array& value, DLDeviceType device) {
+    const int64_t number = function_.module.add_constant(value, device);
+    return once(known_.constants, number,
+                [&] { return code_.load_constant(number, device_number(device)); });
   }
 
   Register quantity(const Quantity& wanted) {
     if (!is_static(wanted.shape)) return known_.quantities.at(wanted);
     if (wanted.element_bytes > 0) return integer(wanted.shape[0].value() * wanted.element_bytes);
-    return constant(Array::of({wanted.length()}, extents_of(wanted.shape)));
+    return constant(Array::of({wanted.length()}, extents_of(wanted.shape)), kDLCPU);
   }
 
   Register value_of(NodeId id) {
     const auto* weight = graph_[id].as<Constant>();
-    return weight != nullptr ? constant(weight->value) : registers_.at(id);
+    return weight != nullptr ? constant(weight->value, devices_[id]) : registers_.at(id);
   }
 
   /// A register that an instruction has just set.
@@ -122,10 +126,11 @@ class RegionWriter {
     holders_.erase(held);
   }
 
-  Register allocate(const TensorType& type) {
+  Register allocate(const TensorType& type, DLDeviceType device) {
     const DLDataType dtype = to_dlpack(type.dtype);
     const Register offset = integer(0);
-    const Register storage = code_.alloc_storage(quantity(Quantity::bytes_of(type)), dtype);
+    const Register storage =
+        code_.alloc_storage(quantity(Quantity::bytes_of(type)), dtype, device_number(device));
     const Register tensor =
         is_static(type.shape) ? code_.alloc_tensor(storage, offset, {dtype, extents_of(type.shape)})
                               : code_.alloc_tensor(storage, offset, quantity({type.shape}), dtype);
@@ -142,13 +147,21 @@ class RegionWriter {
     code_.invoke_packed(kernel, inputs, outputs);
   }
 
+  void write_copy(NodeId from, NodeId to) {
+    const int64_t source = device_number(devices_[from]);
+    own(to, code_.device_copy(value_of(from), source, device_number(devices_[to])));
+  }
+
   void write_call(const KernelCall& call) {
+    if (!call.kernel)
+      return write_copy(std::get<NodeId>(call.inputs.front()), call.outputs.front());
+    const DLDeviceType device = devices_[call.outputs.front()];
     Registers inputs;
     for (const KernelCall::Input& input : call.inputs) {
       inputs.push_back(match(
           input, [&](NodeId id) { return value_of(id); },
-          [&](const KernelCall::PackedWeight& weight) { return constant(weight); },
-          [&](const KernelCall::Sizes& sizes) { return allocate(sizes); }));
+          [&](const KernelCall::PackedWeight& weight) { return constant(weight, device); },
+          [&](const KernelCall::Sizes& sizes) { return allocate(sizes, device); }));
     }
     Registers outputs;
     for (const NodeId id : call.outputs) {
@@ -158,11 +171,11 @@ class RegionWriter {
       } else if (const std::optional<NodeId> overwritten = lifetimes_.overwritten_by(id)) {
         write_reshape(id, *overwritten);
       } else {
-        own(id, allocate(node.type));
+        own(id, allocate(node.type, device));
       }
       outputs.push_back(value_of(id));
     }
-    invoke(call.kernel, inputs, outputs, call.sources);
+    invoke(*call.kernel, inputs, outputs, call.sources);
   }
 
   void write_reshape(NodeId id, NodeId source) {
@@ -221,7 +234,7 @@ class RegionWriter {
     const Node& node = graph_[id];
     match(
         node.primitive, [&](const View&) { write_reshape(id, node.operands[0]); },
-        [&](const Allocate&) { own(id, allocate(node.type)); },
+        [&](const Allocate&) { own(id, allocate(node.type, devices_[id])); },
         [&](const If&) { write_branch(step); }, [&](const Loop& loop) { write_loop(step, loop); },
         [&](const Result& result) { write_result(id, result); },
         [&](List action) { own(id, write_list(action, operands_of(node))); },
@@ -310,6 +323,7 @@ class RegionWriter {
   Assembler& code_;
   const ScheduledGraph& scheduled_;
   const Graph& graph_;
+  const Devices& devices_;
   Lifetimes lifetimes_;
   Known known_;
   std::map<NodeId, Register> registers_;

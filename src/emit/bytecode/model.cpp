@@ -1,5 +1,7 @@
 #include "emit/bytecode/model.hpp"
 
+#include <algorithm>
+
 #include "emit/bytecode/instructions.hpp"
 
 namespace ferrule::bytecode {
@@ -43,7 +45,9 @@ void add_model(Module& module, const ScheduledGraph& scheduled) {
 
   formats::Assembler code("main", std::move(parameters));
   return_outputs(code, write_instructions(module, code, scheduled, inputs));
-  module.executable.functions.push_back(std::move(code).finish());
+  auto& function = module.executable.functions.emplace_back(std::move(code).finish());
+  for (size_t i = 0; i < inputs.size(); ++i)
+    function.parameter_devices[i] = module.add_device((*scheduled.devices)[graph.inputs()[i]]);
 }
 
 void add_model_with_caches(Module& module, const ScheduledGraph& scheduled,
@@ -74,7 +78,10 @@ void add_model_with_caches(Module& module, const ScheduledGraph& scheduled,
   while (outputs.size() < metadata.outputs.size())
     outputs.push_back(code.get_field(results, std::ssize(outputs)));
   return_outputs(code, outputs);
-  functions.push_back(std::move(code).finish());
+  formats::Executable::Function main = std::move(code).finish();
+  std::copy_n(functions.back().parameter_devices.begin(), metadata.inputs.size(),
+              main.parameter_devices.begin());
+  functions.push_back(std::move(main));
 }
 
 }  // namespace ferrule::bytecode

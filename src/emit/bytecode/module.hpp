@@ -21,8 +21,11 @@ class Module {
 
   explicit Module(KernelAdder add_kernel) : add_kernel(std::move(add_kernel)) {}
 
-  /// A constant's number. Copies of one array have the same, and so do small arrays that are equal.
-  int64_t add_constant(const Array& value);
+  /// A device's position in the executable's table. One that is new joins the table.
+  int64_t add_device(DLDeviceType device);
+  /// A constant's number. On one device, copies of one array have the same, and so do small arrays
+  /// that are equal.
+  int64_t add_constant(const Array& value, DLDeviceType device = kDLCPU);
   /// Fills in the list of kernels, once all are known.
   void name_kernels(std::span<const Program::Kernel> kernels);
 
@@ -31,7 +34,7 @@ class Module {
   formats::Metadata metadata;
 
  private:
-  using Key = std::tuple<DType, Extents, const std::byte*, std::vector<std::byte>>;
+  using Key = std::tuple<DLDeviceType, DType, Extents, const std::byte*, std::vector<std::byte>>;
   std::map<Key, int64_t> constants_;
 };
 
