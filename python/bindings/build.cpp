@@ -30,8 +30,10 @@ nb::tuple from_module(const external::Module& module) {
 
 CompiledModel build(nb::handle source, nb::handle target, nb::handle name, nb::handle executor,
                     nb::handle shapes, nb::handle constants, nb::handle backends,
-                    nb::handle tvm_version, Format format) {
+                    nb::handle tvm_version, Format format, nb::handle placement,
+                    bool tensor_cores) {
   CompileRequest request(target, executor, shapes, constants, backends);
+  request.set_gpu_options(placement, tensor_cores);
   CompileOptions& options = request.options();
   options.name = to_text(name, "mod_name");
   options.format = format;
@@ -79,7 +81,7 @@ void bind_build(nb::module_& module) {
       .def("save", save, "path"_a.none(), "format"_a, "link_params"_a);
   module.def("build", build, "source"_a.none(), "target"_a.none(), "name"_a.none(),
              "executor"_a.none(), "shapes"_a.none(), "constants"_a.none(), "backends"_a.none(),
-             "tvm_version"_a.none(), "format"_a);
+             "tvm_version"_a.none(), "format"_a, "placement"_a.none(), "tensor_cores"_a);
 }
 
 }  // namespace ferrule::python

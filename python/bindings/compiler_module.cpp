@@ -16,10 +16,12 @@ namespace {
 
 PythonModel compile_model(nb::handle source, nb::handle target, nb::handle shapes,
                           nb::handle constants, nb::handle executor, nb::handle threads,
-                          nb::handle state, nb::handle limits, nb::handle backends, bool winograd) {
+                          nb::handle state, nb::handle limits, nb::handle backends, bool winograd,
+                          nb::handle placement, bool tensor_cores) {
   const LoadOptions load_options = to_options(threads, limits);
   CompileRequest request(target, executor, shapes, constants, backends);
   request.options().winograd = winograd;
+  request.set_gpu_options(placement, tensor_cores);
   if (!state.is_none()) {
     for (const auto& [name, output] : to_named(state, "state")) {
       request.options().state[name] =
@@ -38,8 +40,9 @@ KernelSource to_source(nb::handle value) {
   return {.json = std::string(bytes.c_str(), bytes.size())};
 }
 
-KernelOptions to_kernel_options(nb::handle target, nb::handle attrs, nb::handle cache) {
-  KernelOptions options{.target = to_text(target, "target")};
+KernelOptions to_kernel_options(nb::handle target, nb::handle attrs, nb::handle cache,
+                                bool tensor_cores) {
+  KernelOptions options{.target = to_text(target, "target"), .tensor_cores = tensor_cores};
   if (!nb::try_cast(cache, options.cache)) wrong_type(cache, "cache", "True or False");
   if (attrs.is_none()) return options;
   if (!is_mapping(attrs)) wrong_type(attrs, "attrs", "a dict of integers by name");
@@ -51,10 +54,10 @@ KernelOptions to_kernel_options(nb::handle target, nb::handle attrs, nb::handle 
 }
 
 nb::tuple compile_one(nb::handle description, nb::handle target, nb::handle threads,
-                      nb::handle attrs, nb::handle cache) {
+                      nb::handle attrs, nb::handle cache, bool tensor_cores) {
   const int thread_count = to_threads(threads);
   const KernelSource source = to_source(description);
-  const KernelOptions options = to_kernel_options(target, attrs, cache);
+  const KernelOptions options = to_kernel_options(target, attrs, cache, tensor_cores);
   const CompiledKernel compiled =
       Interruptible::call([&] { return compile_kernel(source, options); });
   PythonKernel kernel(compiled.library, thread_count);
@@ -63,11 +66,11 @@ nb::tuple compile_one(nb::handle description, nb::handle target, nb::handle thre
 }
 
 nb::list compile_many(const nb::list& descriptions, nb::handle target, nb::handle threads,
-                      nb::handle attrs, nb::handle cache) {
+                      nb::handle attrs, nb::handle cache, bool tensor_cores) {
   const int thread_count = to_threads(threads);
   std::vector<KernelSource> sources;
   for (const nb::handle description : descriptions) sources.push_back(to_source(description));
-  KernelOptions options = to_kernel_options(target, attrs, cache);
+  KernelOptions options = to_kernel_options(target, attrs, cache, tensor_cores);
   std::vector<CompiledKernel> kernels;
   {
     WithoutGil unlocked;
@@ -82,9 +85,10 @@ nb::list compile_many(const nb::list& descriptions, nb::handle target, nb::handl
   return results;
 }
 
-nb::tuple lower_one(nb::handle description, nb::handle target, nb::handle attrs) {
+nb::tuple lower_one(nb::handle description, nb::handle target, nb::handle attrs,
+                    bool tensor_cores) {
   const KernelSource source = to_source(description);
-  const KernelOptions options = to_kernel_options(target, attrs, Py_False);
+  const KernelOptions options = to_kernel_options(target, attrs, Py_False, tensor_cores);
   const LoweredKernel lowered = Interruptible::call([&] { return lower_kernel(source, options); });
   nb::dict choices;
   for (const KernelChoice& choice : lowered.tuning) {
@@ -106,12 +110,13 @@ NB_MODULE(_compiler, module) {
   module.def("compile", ferrule::python::compile_model, "source"_a.none(), "target"_a.none(),
              "shapes"_a.none(), "constants"_a.none(), "executor"_a.none(), "threads"_a.none(),
              "state"_a = nanobind::none(), "limits"_a = nanobind::none(),
-             "backends"_a = nanobind::none(), "winograd"_a = true);
+             "backends"_a = nanobind::none(), "winograd"_a = true, "placement"_a = nanobind::none(),
+             "tensor_cores"_a = false);
   ferrule::python::bind_build(module);
   module.def("compile_kernel", ferrule::python::compile_one, "description"_a, "target"_a.none(),
-             "threads"_a.none(), "attrs"_a.none(), "cache"_a.none());
+             "threads"_a.none(), "attrs"_a.none(), "cache"_a.none(), "tensor_cores"_a = false);
   module.def("compile_kernels", ferrule::python::compile_many, "descriptions"_a, "target"_a.none(),
-             "threads"_a.none(), "attrs"_a.none(), "cache"_a.none());
+             "threads"_a.none(), "attrs"_a.none(), "cache"_a.none(), "tensor_cores"_a = false);
   module.def("lower_kernel", ferrule::python::lower_one, "description"_a, "target"_a.none(),
-             "attrs"_a.none());
+             "attrs"_a.none(), "tensor_cores"_a = false);
 }

@@ -57,6 +57,18 @@ CompileRequest::CompileRequest(nb::handle target, nb::handle executor, nb::handl
   options_.backends = to_backends(backends);
 }
 
+void CompileRequest::set_gpu_options(nb::handle placement, bool tensor_cores) {
+  options_.tensor_cores = tensor_cores;
+  if (placement.is_none()) return;
+  if (!is_mapping(placement))
+    wrong_type(placement, "placement", "a dict of devices by nodes' names");
+  for (const nb::handle item : nb::borrow<nb::mapping>(placement).items()) {
+    const std::string name = to_text(item[0], "a name in placement");
+    options_.placement.emplace_back(name,
+                                    to_text(item[1], fmt::format("the device of '{}'", name)));
+  }
+}
+
 CompiledModel CompileRequest::run(nb::handle source) const {
   const bool in_memory = nb::isinstance<nb::bytes>(source);
   const nb::bytes bytes = in_memory ? nb::borrow<nb::bytes>(source) : nb::bytes("");

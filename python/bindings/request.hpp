@@ -14,6 +14,9 @@ class CompileRequest {
   CompileRequest(nb::handle target, nb::handle executor, nb::handle shapes, nb::handle constants,
                  nb::handle backends);
 
+  /// Takes a dict of devices by the names of nodes, or None.
+  void set_gpu_options(nb::handle placement, bool tensor_cores);
+
   /// Compiles a path or bytes with the GIL released. A signal's handler can abandon it.
   CompiledModel run(nb::handle source) const;
 

@@ -83,14 +83,16 @@ def compile(
     *,
     backends: Sequence[external.Backend | external.CustomOperator] | None = None,
     winograd: bool = True,
+    placement: Mapping[str, str] | None = None,
+    tensor_cores: bool = False,
 ) -> Model:
     """Compiles an ONNX model.
 
     Args:
         source: A path, the bytes of a model, or an onnx.ModelProto.
-        target: native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64. A model for another machine
-            can be saved here, but not run. With several levels, as in "x86-64-v2,x86-64-v3",
-            loading picks the highest that the CPU has.
+        target: native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cuda, cuda:sm_90 or opencl. A
+            model for another machine can be saved here, but not run. With several levels, as in
+            "x86-64-v2,x86-64-v3", loading picks the highest that the CPU has.
         shapes: Fixes the shapes of inputs, by name.
         constants: Turns inputs into weights, by name.
         executor: What runs the model. "auto" is the graph executor if the model is static.
@@ -100,6 +102,9 @@ def compile(
         backends: External code that takes over operators. Earlier ones choose first.
         winograd: False sums every convolution directly. That is slower, but an output's rounding
             then depends on its own window alone.
+        placement: Puts nodes on the "cpu" or the "gpu", by their names or by patterns as a shell
+            has them. The last that matches a node counts.
+        tensor_cores: Lets a GPU multiply float16 on its tensor cores.
 
     Raises:
         Error: The model is damaged or unsupported, or an option is wrong.
@@ -117,6 +122,8 @@ def compile(
         limits,
         backends,
         bool(winograd),
+        placement,
+        bool(tensor_cores),
     )
 
 

@@ -17,6 +17,8 @@ def compile(
     limits: Limits | None = None,
     backends: Sequence[Backend | CustomOperator] | None = None,
     winograd: bool = True,
+    placement: Mapping[str, str] | None = None,
+    tensor_cores: bool = False,
 ) -> Model: ...
 
 class Format(enum.Enum):
@@ -49,6 +51,8 @@ def build(
     backends: Sequence[Backend | CustomOperator] | None,
     tvm_version: str | None,
     format: Format,
+    placement: Mapping[str, str] | None,
+    tensor_cores: bool,
 ) -> Built: ...
 def compile_kernel(
     description: str | os.PathLike[str] | bytes,
@@ -56,6 +60,7 @@ def compile_kernel(
     threads: int | None,
     attrs: Mapping[str, int] | None,
     cache: bool,
+    tensor_cores: bool = False,
 ) -> tuple[Kernel, str]: ...
 def compile_kernels(
     descriptions: list[str | os.PathLike[str] | bytes],
@@ -63,7 +68,11 @@ def compile_kernels(
     threads: int | None,
     attrs: Mapping[str, int] | None,
     cache: bool,
+    tensor_cores: bool = False,
 ) -> list[tuple[Kernel, str]]: ...
 def lower_kernel(
-    description: str | os.PathLike[str] | bytes, target: str, attrs: Mapping[str, int] | None
+    description: str | os.PathLike[str] | bytes,
+    target: str,
+    attrs: Mapping[str, int] | None,
+    tensor_cores: bool = False,
 ) -> tuple[str, dict[str, Choice], str]: ...

@@ -29,6 +29,7 @@ def compile_kernel(
     attrs: Mapping[str, int] | None = None,
     *,
     cache: bool = True,
+    tensor_cores: bool = False,
 ) -> Kernel:
     """Compiles a composite description.
 
@@ -38,13 +39,16 @@ def compile_kernel(
         threads: The threads of one run. None takes all that the process may use.
         attrs: Overrides the schedule's choices, which lower_kernel() lists.
         cache: Whether to use the cache on disk.
+        tensor_cores: Lets a GPU multiply float16 on its tensor cores.
 
     Raises:
         Error: The description is malformed or unsupported, or an option is wrong.
     """
     from ferrule import _compiler  # Maps LLVM.
 
-    kernel, note = _compiler.compile_kernel(_source(description), target, threads, attrs, cache)
+    kernel, note = _compiler.compile_kernel(
+        _source(description), target, threads, attrs, cache, bool(tensor_cores)
+    )
     _warn(note)
     return kernel
 
@@ -56,6 +60,7 @@ def compile_kernels(
     attrs: Mapping[str, int] | None = None,
     *,
     cache: bool = True,
+    tensor_cores: bool = False,
 ) -> list[Kernel]:
     """Compiles descriptions in parallel, as compile_kernel() does one.
 
@@ -73,7 +78,7 @@ def compile_kernels(
             sources.append(_source(description))
         except Error as error:
             raise Error(f"description {position}: {error}") from None
-    results = _compiler.compile_kernels(sources, target, threads, attrs, cache)
+    results = _compiler.compile_kernels(sources, target, threads, attrs, cache, bool(tensor_cores))
     for note in sorted({note for _, note in results}):
         _warn(note)
     return [kernel for kernel, _ in results]
@@ -85,6 +90,8 @@ def lower_kernel(
     target: str = ...,
     attrs: Mapping[str, int] | None = ...,
     tuning: Literal[False] = ...,
+    *,
+    tensor_cores: bool = ...,
 ) -> str: ...
 @overload
 def lower_kernel(
@@ -93,12 +100,15 @@ def lower_kernel(
     attrs: Mapping[str, int] | None = ...,
     *,
     tuning: Literal[True],
+    tensor_cores: bool = ...,
 ) -> dict[str, Choice]: ...
 def lower_kernel(
     description: Description,
     target: str = "native",
     attrs: Mapping[str, int] | None = None,
     tuning: bool = False,
+    *,
+    tensor_cores: bool = False,
 ) -> str | dict[str, Choice]:
     """Gives a description's scheduled loops as text, or with `tuning`, its choices by name.
 
@@ -106,7 +116,9 @@ def lower_kernel(
     """
     from ferrule import _compiler
 
-    loops, choices, note = _compiler.lower_kernel(_source(description), target, attrs)
+    loops, choices, note = _compiler.lower_kernel(
+        _source(description), target, attrs, bool(tensor_cores)
+    )
     _warn(note)
     return choices if tuning else loops
 

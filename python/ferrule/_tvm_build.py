@@ -118,6 +118,8 @@ class _Options(TypedDict, total=False):
     backends: Sequence[external.Backend | external.CustomOperator] | None
     tvm_version: str | None
     runtime: Literal["cpp", "crt"]
+    placement: Mapping[str, str] | None
+    tensor_cores: bool
 
 
 @overload
@@ -149,6 +151,8 @@ def build(
     backends: Sequence[external.Backend | external.CustomOperator] | None = None,
     tvm_version: str | None = None,
     runtime: Literal["cpp", "crt"] = "cpp",
+    placement: Mapping[str, str] | None = None,
+    tensor_cores: bool = False,
 ) -> BuildResult | Executable:
     """Compiles an ONNX model, as relay.build() did, or as relay.vm.compile() for the "vm".
 
@@ -163,6 +167,8 @@ def build(
         tvm_version: The tvm.__version__ whose VM is to run the bytecode.
         runtime: With "crt", which a microcontroller implies, there is only an object. Its external
             code may then call what the application defines.
+        placement: As for ferrule.compile().
+        tensor_cores: Likewise.
 
     Raises:
         Error: The model is damaged or unsupported, or an option is wrong.
@@ -184,6 +190,8 @@ def build(
         backends,
         tvm_version,
         _compiler.Format.OBJECT if is_object else _compiler.Format.TVM,
+        placement,
+        bool(tensor_cores),
     )
     if executor == "vm":
         return Executable.load_exec(built.code(), Module.from_bytes(built.library()))

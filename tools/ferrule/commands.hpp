@@ -7,10 +7,19 @@
 
 namespace ferrule::cli {
 
+/// Where a source model is to run.
+struct TargetArguments {
+  std::string name = "native";
+  std::vector<std::string> placement;  ///< Each is NODE=DEVICE.
+  bool tensor_cores = false;
+
+  bool operator==(const TargetArguments&) const = default;
+};
+
 struct CompileArguments {
   std::string source;
   std::string output;
-  std::string target = "native";
+  TargetArguments target;
   std::vector<std::string> shapes;  ///< Each is NAME=EXTENT,EXTENT,...
   std::vector<std::string> state;   ///< Each is INPUT=OUTPUT.
   std::string executor = "auto";
@@ -30,6 +39,7 @@ struct ModelArguments {
   std::string path;
   std::vector<std::string> inputs;  ///< Each is NAME=FILE.
   std::vector<std::string> shapes;
+  TargetArguments target;
   int threads = 0;
   // The virtual machine's limits. Zero takes the default.
   uint64_t max_call_depth = 0;

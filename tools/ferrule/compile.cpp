@@ -82,6 +82,21 @@ std::map<std::string, std::string> parse_state(const CompileArguments& arguments
   return state;
 }
 
+std::vector<std::pair<std::string, std::string>> parse_placement(
+    const std::vector<std::string>& values) {
+  std::vector<std::pair<std::string, std::string>> placement;
+  for (const std::string& value : values) {
+    // A name may itself contain '=', which a device never does.
+    const size_t equals = value.rfind('=');
+    if (equals == std::string::npos) {
+      throw Error(
+          fmt::format("--place {}: expected a node and a device, as in --place conv1=cpu", value));
+    }
+    placement.emplace_back(value.substr(0, equals), value.substr(equals + 1));
+  }
+  return placement;
+}
+
 void print_summary(const CompileSummary& summary) {
   std::vector<Row> rows{
       {"kernels", fmt::format("{}, in {}", summary.kernels, counted(summary.calls, "call"))},
@@ -94,6 +109,18 @@ void print_summary(const CompileSummary& summary) {
         {"peak memory",
          fmt::format("{} of tensors and {} of scratch, besides inputs and outputs",
                      format_bytes(summary.arena_bytes), format_bytes(summary.workspace_bytes))});
+  }
+  if (summary.target.starts_with("cuda") || summary.target.starts_with("opencl")) {
+    const auto share = [&](size_t calls, uint64_t weights, uint64_t arena) {
+      return describe_share(calls, weights,
+                            summary.executor == Executor::Vm ? std::nullopt : std::optional(arena));
+    };
+    rows.push_back({"on the GPU",
+                    share(summary.gpu_calls, summary.gpu_weight_bytes, summary.gpu_arena_bytes)});
+    rows.push_back({"on the CPU", share(summary.calls - summary.gpu_calls,
+                                        summary.weight_bytes - summary.gpu_weight_bytes,
+                                        summary.arena_bytes - summary.gpu_arena_bytes)});
+    rows.push_back({"copies", std::to_string(summary.copies)});
   }
   print_table("<<", std::move(rows));
 }
@@ -143,11 +170,10 @@ void compile_composite(const CompileArguments& arguments) {
   refuse_flag(arguments.name != defaults.name, "--name", arguments, kKind);
 
   const auto start = Clock::now();
-  const CompiledKernel kernel =
-      compile_description(arguments.source, {.target = arguments.target,
-                                             .attrs = parse_attrs(arguments.attrs),
-                                             .cache = !arguments.no_cache,
-                                             .dump_ir = arguments.dump_ir});
+  const CompiledKernel kernel = compile_description(arguments.source, arguments.target,
+                                                    {.attrs = parse_attrs(arguments.attrs),
+                                                     .cache = !arguments.no_cache,
+                                                     .dump_ir = arguments.dump_ir});
   write_file(arguments.output, kernel.library);
   print_compiled(arguments, kernel.target, start);
   std::vector<Row> rows{{"kernel", kernel.name}, {"scratch", format_bytes(kernel.scratch_bytes)}};
@@ -194,7 +220,11 @@ std::map<std::string, std::vector<int64_t>> parse_shapes(const std::vector<std::
   return shapes;
 }
 
-CompiledModel compile_source(const std::filesystem::path& path, CompileOptions options) {
+CompiledModel compile_source(const std::filesystem::path& path, const TargetArguments& target,
+                             CompileOptions options) {
+  options.target = target.name == "auto" ? "native" : target.name;
+  options.placement = parse_placement(target.placement);
+  options.tensor_cores = target.tensor_cores;
   const ProgressLine line;
   options.progress = [&](const Progress& progress) { line.show(progress); };
   return compiler().compile(path, options);
@@ -204,8 +234,14 @@ SourceDescription read_source(const std::filesystem::path& path) {
   return compiler().describe_source(path);
 }
 
-CompiledKernel compile_description(const std::filesystem::path& path,
-                                   const KernelOptions& options) {
+CompiledKernel compile_description(const std::filesystem::path& path, const TargetArguments& target,
+                                   KernelOptions options) {
+  if (!target.placement.empty()) {
+    throw Error(fmt::format("--place does not apply to {}, which is {}", path.string(),
+                            name_of(FileKind::Description)));
+  }
+  options.target = target.name;
+  options.tensor_cores = target.tensor_cores;
   return compiler().compile_kernel({path}, options);
 }
 
@@ -223,17 +259,16 @@ void compile_command(const CompileArguments& arguments) {
   refuse_flag(!arguments.attrs.empty(), "--attr", arguments, kind);
 
   const auto start = Clock::now();
-  const CompiledModel model = compile_source(
-      arguments.source, {.target = arguments.target == "auto" ? "native" : arguments.target,
-                         .shapes = parse_shapes(arguments.shapes),
-                         .executor = executor_named(arguments.executor),
-                         .format = format_named(arguments.emit),
-                         .name = arguments.name,
-                         .dump_ir = arguments.dump_ir,
-                         .state = parse_state(arguments),
-                         .link_params = arguments.link_params,
-                         .tvm_version = arguments.tvm_version,
-                         .winograd = !arguments.no_winograd});
+  const CompiledModel model = compile_source(arguments.source, arguments.target,
+                                             {.shapes = parse_shapes(arguments.shapes),
+                                              .executor = executor_named(arguments.executor),
+                                              .format = format_named(arguments.emit),
+                                              .name = arguments.name,
+                                              .dump_ir = arguments.dump_ir,
+                                              .state = parse_state(arguments),
+                                              .link_params = arguments.link_params,
+                                              .tvm_version = arguments.tvm_version,
+                                              .winograd = !arguments.no_winograd});
   for (const auto& file : model.external_data) refuse_to_overwrite(file, arguments.output);
   (model.*compiler().save)(arguments.output);
   print_compiled(arguments, model.summary.target, start);

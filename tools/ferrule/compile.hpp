@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ferrule/composite.hpp"
+#include "tools/ferrule/commands.hpp"
 
 namespace ferrule::cli {
 
@@ -28,11 +29,13 @@ std::optional<std::string> leading_name(std::string_view value,
 std::map<std::string, std::vector<int64_t>> parse_shapes(const std::vector<std::string>& values);
 
 /// Compiles, showing progress if standard error is a terminal.
-CompiledModel compile_source(const std::filesystem::path& path, CompileOptions options);
+CompiledModel compile_source(const std::filesystem::path& path, const TargetArguments& target,
+                             CompileOptions options);
 
 SourceDescription read_source(const std::filesystem::path& path);
 
-CompiledKernel compile_description(const std::filesystem::path& path, const KernelOptions& options);
+CompiledKernel compile_description(const std::filesystem::path& path, const TargetArguments& target,
+                                   KernelOptions options);
 KernelDescription read_description(const std::filesystem::path& path);
 
 }  // namespace ferrule::cli

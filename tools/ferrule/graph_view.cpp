@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 
+#include "runtime/formats/disassembly.hpp"
 #include "tools/ferrule/text.hpp"
 
 namespace ferrule::cli {
@@ -42,10 +44,12 @@ std::string result_types(const Graph& graph, size_t node) {
 
 /// Arguments and results are the caller's memory, and are left out. Storage ids that have no
 /// offset in the arena lie side by side after it.
-std::vector<Diagram::Block> memory_plan(const Graph& graph, const StepOfNode& steps) {
+std::vector<Diagram::Block> memory_plan(const Graph& graph, const StepOfNode& steps,
+                                        int64_t device) {
   std::vector<formats::Buffer> buffers = formats::find_buffers(graph);
   std::erase_if(buffers, [&](const formats::Buffer& buffer) {
-    return buffer.last_node == graph.nodes.size() || buffer.bytes == 0 ||
+    return graph.entries[buffer.entries.front()].device_type != device ||
+           buffer.last_node == graph.nodes.size() || buffer.bytes == 0 ||
            !steps.contains(buffer.first_node) || !steps.contains(buffer.last_node);
   });
 
@@ -72,20 +76,38 @@ std::vector<Diagram::Block> memory_plan(const Graph& graph, const StepOfNode& st
   return blocks;
 }
 
+Diagram::Role role_of(const Graph::Node& call) {
+  if (call.function() == formats::kCopy) return Diagram::Role::Copy;
+  return call.function() == formats::kNop ? Diagram::Role::Reshape : Diagram::Role::Kernel;
+}
+
 }  // namespace
 
 GraphView::GraphView(const Graph& graph, const std::optional<formats::Metadata>& metadata) {
+  std::set<int64_t> devices{kDLCPU};
+  for (const Graph::Entry& entry : graph.entries) devices.insert(entry.device_type);
+  spans_devices = devices.size() > 1;
+  const auto name_of = [&](int64_t device) {
+    return spans_devices ? formats::device_type_name(static_cast<int32_t>(device)) : "";
+  };
+  const auto device_of = [&](size_t node) {
+    return name_of(graph.output_count(node) > 0 ? graph.entry({node}).device_type
+                                                : int64_t{kDLCPU});
+  };
+
   StepOfNode steps;
   for (const size_t node : graph.arg_nodes) {
     formats::Port port{graph.nodes[node].name, graph.entry({node}).type};
     if (metadata ? inputs.size() == metadata->inputs.size() : looks_like_a_weight(port.name)) {
       weights.push_back(port);
+      weight_devices.push_back(device_of(node));
       continue;
     }
     if (metadata) port.name = metadata->inputs[inputs.size()].name;
     inputs.push_back(port);
     steps[node] = diagram.steps.size();
-    diagram.steps.push_back({Diagram::Role::Input, {port.name}, port.type.to_text()});
+    diagram.steps.push_back(
+        {Diagram::Role::Input, {port.name}, port.type.to_text(), {}, device_of(node)});
   }
 
   std::map<size_t, std::vector<std::string>> sources;
@@ -96,10 +118,11 @@ GraphView::GraphView(const Graph& graph, const std::optional<formats::Metadata>&
     const Graph::Node& node = graph.nodes[index];
     if (!node.is_call) continue;
     steps[index] = diagram.steps.size();
+    if (role_of(node) == Diagram::Role::Copy && spans_devices)
+      sources[index] = {"copy from " + name_of(graph.entry(node.inputs.front()).device_type)};
     diagram.steps.push_back(
-        {node.function() == formats::kNop ? Diagram::Role::Reshape : Diagram::Role::Kernel,
-         sources[index].empty() ? std::vector{node.name} : sources[index],
-         result_types(graph, index), producers_of(node.inputs, steps)});
+        {role_of(node), sources[index].empty() ? std::vector{node.name} : sources[index],
+         result_types(graph, index), producers_of(node.inputs, steps), device_of(index)});
   }
 
   for (const Graph::Reference head : graph.heads) {
@@ -110,9 +133,11 @@ GraphView::GraphView(const Graph& graph, const std::optional<formats::Metadata>&
     diagram.steps.push_back({Diagram::Role::Output,
                              {outputs.back().name},
                              outputs.back().type.to_text(),
-                             producers_of({head}, steps)});
+                             producers_of({head}, steps),
+                             name_of(graph.entry(head).device_type)});
   }
-  diagram.blocks = memory_plan(graph, steps);
+  for (const int64_t device : devices)
+    diagram.arenas.push_back({name_of(device), memory_plan(graph, steps, device)});
 }
 
 }  // namespace ferrule::cli

@@ -14,6 +14,9 @@ struct GraphView {
   /// Without metadata, names come from the graph, and p0, p1, ... are taken for the weights.
   GraphView(const formats::Graph& graph, const std::optional<formats::Metadata>& metadata);
 
+  /// Whether anything is off the CPU. Only then do the diagram and `weight_devices` name devices.
+  bool spans_devices = false;
+  std::vector<std::string> weight_devices;
   std::vector<formats::Port> inputs;
   std::vector<formats::Port> weights;
   std::vector<formats::Port> outputs;

@@ -24,6 +24,21 @@ void add_shapes(CLI::App* command, std::vector<std::string>& shapes) {
       ->allow_extra_args(false);
 }
 
+void add_target(CLI::App* command, TargetArguments& target) {
+  command
+      ->add_option(
+          "--target", target.name,
+          "native (the default), auto, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cortex-m4, cuda, "
+          "cuda:sm_90 or opencl; "
+          "or several x86-64 levels, with commas between, of which loading picks the best")
+      ->type_name("TARGET");
+  command->add_option("--place", target.placement, "Put the nodes that match on the cpu or the gpu")
+      ->type_name("NODE=DEVICE")
+      ->allow_extra_args(false);
+  command->add_flag("--tensor-cores", target.tensor_cores,
+                    "Multiply float16 on a GPU's tensor cores");
+}
+
 void add_limit(CLI::App* command, const char* flag, uint64_t& limit, const char* description) {
   command->add_option(flag, limit, description)
       ->type_name("N")
@@ -41,6 +56,7 @@ void add_model(CLI::App* command, ModelArguments& model) {
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   add_shapes(command, model.shapes);
+  add_target(command, model.target);
   command->add_option("--threads", model.threads, "Threads to use (default: every core)")
       ->type_name("N")
       ->check(CLI::Range(1, kMaxThreads).description(""));
@@ -71,12 +87,7 @@ void add_compile(CLI::App& app, CompileArguments& arguments) {
   command->add_option("-o,--output", arguments.output, "The file or folder to write")
       ->type_name("PATH")
       ->required();
-  command
-      ->add_option(
-          "--target", arguments.target,
-          "native (the default), auto, x86-64-v2, x86-64-v3, x86-64-v4, aarch64 or cortex-m4; "
-          "or several x86-64 levels, with commas between, of which loading picks the best")
-      ->type_name("TARGET");
+  add_target(command, arguments.target);
   add_shapes(command, arguments.shapes);
   command->add_option("--state", arguments.state, "Have instances feed an output back as an input")
       ->type_name("INPUT=OUTPUT")

@@ -85,7 +85,8 @@ Session::Session(const ModelArguments& arguments, Missing missing)
 Session::Runnable Session::load(const ModelArguments& arguments, FileKind kind) {
   const LoadOptions options = options_of(arguments);
   if (kind == FileKind::Description)
-    return Kernel::load_bytes(compile_description(arguments.path, {}).library, options);
+    return Kernel::load_bytes(compile_description(arguments.path, arguments.target, {}).library,
+                              options);
   if (formats::holds_kernel(arguments.path)) return Kernel::load(arguments.path, options);
   return Model::load(arguments.path, options);
 }
@@ -100,6 +101,11 @@ Session::Runnable Session::open(const ModelArguments& arguments, Missing missing
   if (!arguments.shapes.empty() && missing == Missing::Refuse) {
     throw Error(fmt::format("--shape applies to source models, and {} is {}", arguments.path,
                             kind == FileKind::Description ? name_of(kind) : "compiled"));
+  }
+  if (kind != FileKind::Description && arguments.target != TargetArguments()) {
+    throw Error(
+        fmt::format("--target, --place and --tensor-cores apply to sources, and {} is compiled",
+                    arguments.path));
   }
   shapes_ = parse_shapes(arguments.shapes);
   Runnable runnable = load(arguments, kind);
@@ -129,7 +135,8 @@ Model Session::open_source(const ModelArguments& arguments) {
       options.shapes.emplace(input.name, given->second.front().shape);
     }
   }
-  const CompiledModel compiled = compile_source(arguments.path, std::move(options));
+  const CompiledModel compiled =
+      compile_source(arguments.path, arguments.target, std::move(options));
   return Model::load_bytes(compiled.library, options_of(arguments));
 }
 

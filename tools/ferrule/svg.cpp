@@ -19,6 +19,7 @@ constexpr size_t kBoxWidth = 520;
 constexpr size_t kBoxHeight = 36;
 constexpr size_t kPlanLeft = kBoxLeft + kBoxWidth + 40;
 constexpr size_t kPlanWidth = 400;
+constexpr size_t kPlanGap = 70;
 constexpr size_t kMargin = 30;
 constexpr size_t kCharacters = 68;  // That fit across a box.
 
@@ -54,8 +55,20 @@ std::string escaped(std::string_view text) {
 
 size_t top_of(size_t step) { return kTop + step * kRowHeight; }
 
+size_t left_of(size_t arena) { return kPlanLeft + arena * (kPlanWidth + kPlanGap); }
+
 /// A step and the blocks that it writes share a colour.
 std::string_view colour_of(size_t step) { return kColours[step % kColours.size()]; }
+
+bool is_port(const Diagram::Step& step) {
+  return step.role == Diagram::Role::Input || step.role == Diagram::Role::Output;
+}
+
+std::string_view fill_of(const Diagram::Step& step) {
+  if (is_port(step)) return "#e4e7eb";
+  if (step.role == Diagram::Role::Copy) return "#fff3c4";
+  return step.device.empty() || step.device == "cpu" ? "#fff" : "#e3f9e5";
+}
 
 class Painter {
  public:
@@ -63,7 +76,8 @@ class Painter {
 
   std::string paint() {
     add(R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}">)",
-        kPlanLeft + kPlanWidth + kMargin, top_of(diagram_.steps.size()) + kMargin);
+        left_of(diagram_.arenas.size()) - kPlanGap + kMargin,
+        top_of(diagram_.steps.size()) + kMargin);
     svg_ += kPreamble;
     add(R"(<text class="title" x="{}" y="30">{}</text>)", kBoxLeft,
         escaped(abbreviated(diagram_.title, 90)));
@@ -72,7 +86,7 @@ class Painter {
       step(index);
       for (const size_t producer : diagram_.steps[index].producers) edge(producer, index);
     }
-    plan();
+    for (size_t i = 0; i < diagram_.arenas.size(); ++i) plan(diagram_.arenas[i], left_of(i));
     add("</svg>");
     return std::move(svg_);
   }
@@ -86,15 +100,18 @@ class Painter {
 
   void step(size_t index) {
     const Diagram::Step& step = diagram_.steps[index];
-    const bool port = step.role == Diagram::Role::Input || step.role == Diagram::Role::Output;
     const std::string names = fmt::format("{}", fmt::join(step.names, ", "));
     const size_t top = top_of(index);
     add("<g><title>{}</title>", escaped(printable(names)));
     add(R"(<rect class="step" x="{}" y="{}" width="{}" height="{}" rx="{}" fill="{}"/>)", kBoxLeft,
-        top, kBoxWidth, kBoxHeight, port ? 14 : 3, port ? "#e4e7eb" : "#fff");
-    if (step.role == Diagram::Role::Kernel) {
+        top, kBoxWidth, kBoxHeight, is_port(step) ? 14 : 3, fill_of(step));
+    if (step.role == Diagram::Role::Kernel || step.role == Diagram::Role::Copy) {
       add(R"(<rect x="{}" y="{}" width="8" height="{}" fill="{}"/>)", kBoxLeft + kBoxWidth - 9,
           top + 1, kBoxHeight - 2, colour_of(index));
+    }
+    if (!step.device.empty()) {
+      add(R"(<text class="note" x="{}" y="{}" text-anchor="end">{}</text>)",
+          kBoxLeft + kBoxWidth - 14, top + 29, step.device);
     }
     add(R"(<text x="{}" y="{}">{}</text>)", kBoxLeft + 12, top + 16,
         escaped(list_within(step.names, kCharacters)));
@@ -113,25 +130,25 @@ class Painter {
         top_of(from) + kBoxHeight * 2 / 3, swing, top_of(to) + kBoxHeight / 3);
   }
 
-  void plan() {
+  void plan(const Diagram::Arena& arena, size_t left) {
     uint64_t extent = 0;
-    for (const Diagram::Block& block : diagram_.blocks) {
+    for (const Diagram::Block& block : arena.blocks) {
       extent = std::max(extent, block.offset + block.bytes);
     }
-    add(R"(<text x="{}" y="58">Memory plan: {} of intermediate tensors</text>)", kPlanLeft,
-        format_bytes(extent));
+    add(R"(<text x="{}" y="58">Memory plan{}: {} of intermediate tensors</text>)", left,
+        arena.device.empty() ? "" : " on " + arena.device, format_bytes(extent));
     if (extent == 0) return;
 
     constexpr size_t kTicks = 4;
     for (size_t tick = 0; tick <= kTicks; ++tick) {
-      const size_t x = kPlanLeft + kPlanWidth * tick / kTicks;
+      const size_t x = left + kPlanWidth * tick / kTicks;
       add(R"(<path class="rule" d="M{} {}V{}"/>)", x, kTop - 4, top_of(diagram_.steps.size()));
       add(R"(<text class="note" x="{}" y="{}" text-anchor="middle">{}</text>)", x, kTop - 8,
           format_bytes(extent * tick / kTicks));
     }
     const double scale = kPlanWidth / static_cast<double>(extent);
-    for (const Diagram::Block& block : diagram_.blocks) {
-      const double x = kPlanLeft + static_cast<double>(block.offset) * scale;
+    for (const Diagram::Block& block : arena.blocks) {
+      const double x = static_cast<double>(left) + static_cast<double>(block.offset) * scale;
       const double width = std::max(static_cast<double>(block.bytes) * scale, 2.0);
       const size_t top = top_of(block.first);
       add(R"(<rect class="block" x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}">)"

@@ -46,6 +46,14 @@ std::string format_bytes(uint64_t bytes) {
   return fmt::format("{:.2f} GB", size / 1e9);
 }
 
+std::string describe_share(size_t calls, uint64_t weight_bytes,
+                           std::optional<uint64_t> arena_bytes) {
+  return fmt::format(
+      "{} call{}{} {} of weights{}", calls, calls == 1 ? "" : "s", arena_bytes ? "," : " and",
+      format_bytes(weight_bytes),
+      arena_bytes ? fmt::format(" and {} of tensors", format_bytes(*arena_bytes)) : "");
+}
+
 std::string format_seconds(double seconds) {
   if (seconds < 1e-3) return fmt::format("{:.1f} µs", seconds * 1e6);
   if (seconds < 1) return fmt::format("{:.2f} ms", seconds * 1e3);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,10 @@ bool is_number(std::string_view text);
 
 /// Such as "512 B" or "102.4 MB".
 std::string format_bytes(uint64_t bytes);
+
+/// What one device has of a model, such as "2 calls, 1.5 MB of weights and 64 B of tensors".
+std::string describe_share(size_t calls, uint64_t weight_bytes,
+                           std::optional<uint64_t> arena_bytes);
 
 /// Such as "41.2 µs" or "1.73 s".
 std::string format_seconds(double seconds);

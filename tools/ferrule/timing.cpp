@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 
+#include "runtime/formats/disassembly.hpp"
 #include "runtime/formats/files.hpp"
 #include "runtime/formats/message.hpp"
 #include "tools/ferrule/commands.hpp"
@@ -58,8 +59,14 @@ struct Call {
   double seconds = 0;  ///< The median.
   uint64_t flops = 0;
   uint64_t bytes = 0;  ///< Of its inputs, weights and outputs, each counted once.
+  std::string device = "cpu";
 
   std::string label() const { return fmt::format("{}", fmt::join(sources, ", ")); }
+
+  /// The peak is the CPU's, and says nothing of a GPU.
+  std::optional<Standing> standing(const Peak& peak) const {
+    return device == "cpu" ? peak.standing(flops, bytes, seconds) : std::nullopt;
+  }
 
   /// Billions each second, or null where the amount is zero or not known.
   Json rate(uint64_t amount) const {
@@ -96,10 +103,17 @@ class Calls {
     }
     const Json metadata = Json::parse(model.describe()).at("metadata");
     if (metadata.is_null()) return;
+    // A copy between devices is the one step that the metadata does not list.
+    if (metadata.contains("device_type")) {
+      for (Call& call : calls_) call.device = "copy";
+    }
     for (const Json& described : metadata.at("calls")) {
       const auto found = positions_.find(described.at("node"));
-      if (found == positions_.end() || described.at("sources").empty()) continue;
-      described.at("sources").get_to(calls_[found->second].sources);
+      if (found == positions_.end()) continue;
+      Call& call = calls_[found->second];
+      const Json& kernel = metadata.at("kernels").at(described.at("kernel").get<size_t>());
+      call.device = formats::device_type_name(kernel.value("device_type", int32_t{kDLCPU}));
+      if (!described.at("sources").empty()) described.at("sources").get_to(call.sources);
     }
   }
 
@@ -132,8 +146,9 @@ Json trace_of(const Calls& calls, const std::vector<ProfileEvent>& events) {
 }
 
 Json to_json(const Call& call, const Peak& peak) {
-  const auto standing = peak.standing(call.flops, call.bytes, call.seconds);
+  const auto standing = call.standing(peak);
   return {{"kernel", call.kernel},
+          {"device", call.device},
           {"sources", call.sources},
           {"count", call.count},
           {"seconds", call.seconds},
@@ -152,6 +167,7 @@ void print_profile(const std::vector<Call>& calls, const Peak& peak) {
     total.seconds += call.seconds;
     total.flops += call.flops;
     total.bytes += call.bytes;
+    if (call.device != "cpu") total.device = "";
   }
   const auto row = [&](std::string number, const Call& call) -> Row {
     const auto rate = [&](uint64_t amount) {
@@ -159,7 +175,7 @@ void print_profile(const std::vector<Call>& calls, const Peak& peak) {
       return value.is_null() ? "-" : fmt::format("{:.1f}", value.get<double>());
     };
     const double share = total.seconds > 0 ? 100 * call.seconds / total.seconds : 0;
-    const auto standing = peak.standing(call.flops, call.bytes, call.seconds);
+    const auto standing = call.standing(peak);
     return {std::move(number),
             std::to_string(call.count),
             format_seconds(call.seconds),
@@ -168,15 +184,21 @@ void print_profile(const std::vector<Call>& calls, const Peak& peak) {
             rate(call.bytes),
             standing ? fmt::format("{:.0f}%", 100 * standing->share) : "-",
             std::string(standing ? standing->bound : "-"),
+            call.device,
             list_within(call.sources, kNameWidth)};
   };
   std::vector<Row> rows{
-      {"#", "calls", "time", "share", "GFLOP/s", "GB/s", "of peak", "bound", "nodes"}};
+      {"#", "calls", "time", "share", "GFLOP/s", "GB/s", "of peak", "bound", "device", "nodes"}};
   for (size_t i = 0; i < calls.size(); ++i) rows.push_back(row(std::to_string(i), calls[i]));
   rows.push_back(row("", total));
-  print_table(">>>>>>><<", rows);
-  fmt::print("This machine's peak: {:.1f} GFLOP/s, and {:.1f} GB/s from memory\n",
-             peak.flops_per_second / 1e9, peak.bytes_per_second / 1e9);
+  const bool has_gpu = total.device.empty();
+  if (!has_gpu) {
+    for (Row& each : rows) each.erase(each.end() - 2);
+  }
+  print_table(">>>>>>><<<", rows);
+  fmt::print("{} peak: {:.1f} GFLOP/s, and {:.1f} GB/s from memory\n",
+             has_gpu ? "The CPU's" : "This machine's", peak.flops_per_second / 1e9,
+             peak.bytes_per_second / 1e9);
 }
 
 }  // namespace
