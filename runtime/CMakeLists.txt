@@ -45,15 +45,19 @@ endfunction()
 ferrule_runtime_layer(ferrule_formats formats nlohmann_json::nlohmann_json)
 target_include_directories(ferrule_formats PUBLIC ${FERRULE_ROOT}/include ${FERRULE_ROOT})
 ferrule_runtime_layer(ferrule_runtime_core core ferrule_formats Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(ferrule_runtime_core PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 ferrule_runtime_layer(ferrule_runtime_graph graph ferrule_runtime_core)
 ferrule_runtime_layer(ferrule_runtime_vm vm ferrule_runtime_core)
 ferrule_runtime_layer(ferrule_runtime_model model ferrule_runtime_graph ferrule_runtime_vm)
 
+add_subdirectory(devices)
+
 add_library(ferrule_runtime SHARED
-  c_api.cpp function_api.cpp graph_api.cpp kernel_api.cpp vm_api.cpp)
+  c_api.cpp function_api.cpp gpu_api.cpp graph_api.cpp kernel_api.cpp vm_api.cpp)
 add_library(Ferrule::runtime ALIAS ferrule_runtime)
 ferrule_keep_small(ferrule_runtime)
 target_link_libraries(ferrule_runtime PRIVATE ferrule_runtime_model)
+add_dependencies(ferrule_runtime ferrule_gpu)
 target_include_directories(ferrule_runtime PUBLIC $<BUILD_INTERFACE:${FERRULE_ROOT}/include>)
 target_compile_definitions(ferrule_runtime PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_link_options(ferrule_runtime PRIVATE

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "runtime/core/cpu_count.hpp"
+#include "runtime/core/transfer.hpp"
 #include "runtime/model/instance.hpp"
 #include "runtime/model/model.hpp"
 
@@ -67,10 +68,17 @@ Options read_options(const FerruleLoadOptions* given) {
   const FerruleLoadOptions known = known_options(given);
   Options options{thread_count(known.threads),
                   {known.max_call_depth, known.max_memory_bytes, known.max_steps}};
+  options.device = known.device;
   if (known.should_stop != nullptr) {
     options.should_stop = [ask = known.should_stop, user = known.user] { return ask(user) != 0; };
   }
   return options;
+}
+
+const DLTensor& checked_tensor(const DLTensor* tensor, const char* parameter) {
+  const DLDevice device = required(tensor, parameter)->device;
+  admitted_type(*tensor, text("the ", parameter), is_gpu(device) ? &open_gpu(device) : nullptr);
+  return *tensor;
 }
 
 char* copy_string(const std::string& string) {
@@ -149,6 +157,8 @@ FerruleStatus ferrule_model_bytes(const FerruleModel* model, const void** data, 
 int32_t ferrule_model_threads(const FerruleModel* model) {
   return model->shared->executor().threads();
 }
+
+DLDevice ferrule_model_device(const FerruleModel* model) { return model->shared->device(); }
 
 size_t ferrule_model_input_count(const FerruleModel* model) {
   return model->shared->signature().inputs().size();

@@ -52,6 +52,9 @@ inline const FerruleTensorInfo* info_at(std::span<const FerruleTensorInfo> infos
 /// Checks the caller's options, which may be null, and fills in the number of threads.
 Options read_options(const FerruleLoadOptions* given);
 
+/// Refuses what is not a possible tensor on the host or on a GPU.
+const DLTensor& checked_tensor(const DLTensor* tensor, const char* parameter);
+
 /// For ferrule_string_free() to release.
 char* copy_string(const std::string& string);
 

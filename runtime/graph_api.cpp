@@ -22,10 +22,11 @@ GraphModule::SharedTensor take_over(DLManagedTensor* tensor) {
   return {required(tensor, "tensor"), ferrule_tensor_free};
 }
 
-FerruleGraph* create_carried(const formats::ModelFiles& files, int threads) {
+FerruleGraph* create_carried(const formats::ModelFiles& files, const Options& options) {
   return in_file(files.name, [&] {
     if (!files.graph) refuse("it carries no graph");
-    auto graph = std::make_unique<FerruleGraph>(files, *files.graph, threads);
+    auto graph =
+        std::make_unique<FerruleGraph>(files, *files.graph, options.threads, options.device);
     graph->load_params(files.params);
     // A folder's params may be absent, or left from another model.
     std::unordered_set<std::string_view> given;
@@ -52,10 +53,10 @@ FerruleStatus ferrule_graph_create(const FerruleLibrary* library, const char* js
   return guarded([&] {
     required(graph, "graph");
     const formats::ModelFiles& files = *required(library, "library")->file;
-    const int threads = read_options(options).threads;
-    *graph = json != nullptr
-                 ? new FerruleGraph(files, formats::read_graph({json, json_size}), threads)
-                 : create_carried(files, threads);
+    const Options known = read_options(options);
+    *graph = json != nullptr ? new FerruleGraph(files, formats::read_graph({json, json_size}),
+                                                known.threads, known.device)
+                             : create_carried(files, known);
   });
 }
 

@@ -53,6 +53,8 @@ const char* ferrule_kernel_name(const FerruleKernel* kernel) {
 
 int32_t ferrule_kernel_threads(const FerruleKernel* kernel) { return kernel->executor().threads(); }
 
+DLDevice ferrule_kernel_device(const FerruleKernel* kernel) { return kernel->device(); }
+
 size_t ferrule_kernel_input_count(const FerruleKernel* kernel) {
   return kernel->signature().inputs().size();
 }

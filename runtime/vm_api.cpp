@@ -26,12 +26,13 @@ struct FerruleExecutable {
 struct FerruleVm {
   FerruleVm(const vm::Module& module, const Options& options)
       : library(module.library ? std::optional(load_library(*module.library)) : std::nullopt),
-        machine(vm::Program(module.executable, library ? kernels(*module.library) : vm::Kernels()),
+        machine(vm::Program(module.executable,
+                            library ? kernels(*module.library, options) : vm::Kernels()),
                 options.threads, options.limits),
         observer{.should_stop = options.should_stop} {}
 
-  vm::Kernels kernels(const formats::ModelFiles& files) const {
-    return vm::kernels_of(*library, files.metadata ? &*files.metadata : nullptr);
+  vm::Kernels kernels(const formats::ModelFiles& files, const Options& options) const {
+    return vm::kernels_of(*library, files.metadata ? &*files.metadata : nullptr, options.device);
   }
 
   std::optional<Library> library;
@@ -95,11 +96,6 @@ std::vector<Value> values_of(const FerruleValue* const* handles, size_t count,
 }
 
 FerruleValue* handle_of(Value value) { return reinterpret_cast<FerruleValue*>(value.release()); }
-
-DLTensor checked(const DLTensor& tensor) {
-  checked_type(tensor, "the tensor");
-  return tensor;
-}
 
 }  // namespace
 
@@ -256,14 +252,14 @@ FerruleStatus ferrule_executable_list(const FerruleExecutable* executable, Ferru
 
 FerruleStatus ferrule_value_copy_tensor(const DLTensor* tensor, FerruleValue** value) {
   return store(value, "value",
-               [&] { return handle_of(Value::copy(checked(*required(tensor, "tensor")))); });
+               [&] { return handle_of(Value::copy(checked_tensor(tensor, "tensor"))); });
 }
 
 FerruleStatus ferrule_value_take_tensor(DLManagedTensor* tensor, FerruleValue** value) {
   return guarded([&] {
     const std::shared_ptr<DLManagedTensor> owner(required(tensor, "tensor"), ferrule_tensor_free);
     required(value, "value");
-    *value = handle_of(Value::borrow(checked(tensor->dl_tensor), owner));
+    *value = handle_of(Value::borrow(checked_tensor(&tensor->dl_tensor, "tensor"), owner));
   });
 }
 
@@ -286,14 +282,17 @@ FerruleValueKind ferrule_value_kind(const FerruleValue* value) {
 FerruleStatus ferrule_value_tensor(const FerruleValue* value, DLTensor* tensor) {
   return store(tensor, "tensor", [&] {
     DLTensor view = value_of(value).tensor();
-    view.device = {kDLCPU, 0};
+    if (!is_gpu(view.device)) view.device = kHost;
     view.dtype = public_dtype(view.dtype);
     return view;
   });
 }
 
 FerruleStatus ferrule_value_to_dlpack(const FerruleValue* value, DLManagedTensor** tensor) {
-  return store(tensor, "tensor", [&] { return export_tensor(value_of(value)).release(); });
+  return store(tensor, "tensor", [&] {
+    const Value held = value_of(value);
+    return export_tensor(held, held.tensor().device).release();
+  });
 }
 
 FerruleStatus ferrule_value_tag(const FerruleValue* value, int32_t* tag) {

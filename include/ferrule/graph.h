@@ -3,7 +3,8 @@
  * simpler, and threads can share it.
  *
  * Failure is reported as there, and a call that fails changes no input. A graph serves one call at
- * a time, and refuses another thread's meanwhile.
+ * a time, and refuses another thread's meanwhile. Its own tensors are on the devices where its
+ * kernels need them, and it takes others from the host or from its GPU.
  */
 #ifndef FERRULE_GRAPH_H
 #define FERRULE_GRAPH_H

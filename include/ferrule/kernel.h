@@ -15,7 +15,7 @@ extern "C" {
 
 typedef struct FerruleKernel FerruleKernel;
 
-/* `options` may be null. Only its `threads` concerns a kernel. */
+/* `options` may be null. Only its `threads` and its `device` concern a kernel. */
 FERRULE_API FerruleStatus ferrule_kernel_load(const char* path, const FerruleLoadOptions* options,
                                               FerruleKernel** kernel);
 
@@ -34,6 +34,9 @@ FERRULE_API const void* ferrule_kernel_bytes(const FerruleKernel* kernel, size_t
 FERRULE_API const char* ferrule_kernel_name(const FerruleKernel* kernel);
 
 FERRULE_API int32_t ferrule_kernel_threads(const FerruleKernel* kernel);
+
+/* Its GPU, or {kDLCPU, 0} if it uses none. */
+FERRULE_API DLDevice ferrule_kernel_device(const FerruleKernel* kernel);
 
 FERRULE_API size_t ferrule_kernel_input_count(const FerruleKernel* kernel);
 FERRULE_API size_t ferrule_kernel_output_count(const FerruleKernel* kernel);

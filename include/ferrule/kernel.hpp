@@ -39,6 +39,8 @@ class Kernel {
   std::vector<TensorInfo> inputs() const { return detail::list(get(), ferrule_kernel_input); }
   std::vector<TensorInfo> outputs() const { return detail::list(get(), ferrule_kernel_output); }
   int threads() const { return ferrule_kernel_threads(get()); }
+  /// Its GPU, or else the CPU.
+  DLDevice device() const { return ferrule_kernel_device(get()); }
 
   /// Returns the outputs, and updates the assigned inputs in place.
   std::vector<Tensor> run(const Inputs& inputs) const {

@@ -52,7 +52,7 @@ typedef struct FerruleLoadOptions {
   /* The threads of one run, with the caller's. Zero takes all that the process may use. */
   int32_t threads;
 
-  /* The rest concerns the virtual machine alone. A run that passes one of its limits fails. */
+  /* The next five concern the virtual machine alone. A run that passes one of its limits fails. */
 
   /* The function calls in progress. The default is 250,000. */
   uint64_t max_call_depth;
@@ -63,9 +63,14 @@ typedef struct FerruleLoadOptions {
   /* While a run loops, its thread asks this about every 50 ms. Nonzero makes the run fail. */
   int (*should_stop)(void* user);
   void* user;
+
+  /* Which GPU a model that was compiled for one runs on, such as {kDLCUDA, 1}. Zeros take the
+   * default, which <ferrule/gpu.h> describes. */
+  DLDevice device;
 } FerruleLoadOptions;
 
-#define FERRULE_LOAD_OPTIONS_INIT {sizeof(FerruleLoadOptions), 0, 0, 0, 0, NULL, NULL}
+#define FERRULE_LOAD_OPTIONS_INIT \
+  {sizeof(FerruleLoadOptions), 0, 0, 0, 0, NULL, NULL, {(DLDeviceType)0, 0}}
 
 /* Loads an artifact, a one-file library that TVM exported, or a folder that has kernels.so with
  * graph.json and params.bin, or with code.ro. `options` may be null. */
@@ -86,6 +91,9 @@ FERRULE_API FerruleStatus ferrule_model_bytes(const FerruleModel* model, const v
                                               size_t* size);
 
 FERRULE_API int32_t ferrule_model_threads(const FerruleModel* model);
+
+/* Its GPU, or {kDLCPU, 0} if it uses none. */
+FERRULE_API DLDevice ferrule_model_device(const FerruleModel* model);
 
 /* The signature */
 
@@ -132,8 +140,9 @@ FERRULE_API const FerruleTensorInfo* ferrule_model_output(const FerruleModel* mo
 /* Running
  *
  * `names` gives the name of each of `inputs`, or is null if they are in the signature's order.
- * Inputs are in host memory, with any strides, and are never written. Free sizes of one name must
- * agree. An optional may be left out where inputs have names. Outputs are in the signature's order.
+ * Inputs are in host memory or on the model's GPU, with any strides, and are never written. Free
+ * sizes of one name must agree. An optional may be left out where inputs have names. Outputs are in
+ * the signature's order. New ones are on the host if every input is, and otherwise on the GPU.
  */
 
 /* Stores a new, compact tensor in each of `outputs`. Release each with ferrule_tensor_free(), or
@@ -174,7 +183,7 @@ FERRULE_API FerruleStatus ferrule_instance_run(FerruleInstance* instance, const 
                                                const DLTensor* inputs, size_t input_count,
                                                DLManagedTensor** outputs, size_t output_count);
 
-/* Stores a copy of each kept input in `values`, in the signature's order. */
+/* Stores a copy on the host of each kept input in `values`, in the signature's order. */
 FERRULE_API FerruleStatus ferrule_instance_get_state(FerruleInstance* instance,
                                                      DLManagedTensor** values, size_t count);
 
@@ -194,7 +203,7 @@ typedef struct FerruleProfileEvent {
   const char* kernel;  /* The kernel's symbol. Valid as long as the model. */
   int64_t node;        /* The index of the node, or of the instruction, as in the metadata. */
   int64_t start_ns;    /* Since the run began. */
-  int64_t duration_ns; /* Wall-clock time. */
+  int64_t duration_ns; /* Wall-clock time, or for a GPU's kernel its time on the device. */
   uint64_t flops;      /* Zero if it is not known. */
   uint64_t bytes;      /* Of its inputs, weights and outputs. */
 } FerruleProfileEvent;

@@ -96,6 +96,7 @@ class Tensor {
   explicit Tensor(DLManagedTensor* tensor) : tensor_(tensor) {}
 
   const DLTensor& dlpack() const { return tensor_->dl_tensor; }
+  DLDevice device() const { return dlpack().device; }
   DLDataType dtype() const { return dlpack().dtype; }
   std::span<const int64_t> shape() const {
     return {dlpack().shape, static_cast<size_t>(dlpack().ndim)};
@@ -108,11 +109,12 @@ class Tensor {
     return count;
   }
 
+  /// Throws if it is on a GPU.
   std::span<std::byte> bytes() const {
-    return {static_cast<std::byte*>(dlpack().data), size() * dtype().bits / 8};
+    return {static_cast<std::byte*>(host_data()), size() * dtype().bits / 8};
   }
 
-  /// Throws unless T is the element type.
+  /// Throws unless it is on the host and T is the element type.
   template <class T>
   std::span<T> elements() const {
     constexpr DLDataType kWanted = dlpack_type<T>();
@@ -120,7 +122,7 @@ class Tensor {
       throw Error(std::string("the tensor holds ") + ferrule_dtype_name(dtype()) + ", not " +
                   ferrule_dtype_name(kWanted));
     }
-    return {static_cast<T*>(dlpack().data), size()};
+    return {static_cast<T*>(host_data()), size()};
   }
 
   /// Whether it is a sequence or an optional.
@@ -142,6 +144,12 @@ class Tensor {
   DLManagedTensor* release() { return tensor_.release(); }
 
  private:
+  void* host_data() const {
+    if (device().device_type == kDLCUDA || device().device_type == kDLOpenCL)
+      throw Error("the tensor is on a GPU; copy it with ferrule::to_host()");
+    return dlpack().data;
+  }
+
   std::unique_ptr<DLManagedTensor, detail::Deleter<ferrule_tensor_free>> tensor_;
 };
 
@@ -169,6 +177,8 @@ struct LoadOptions {
   uint64_t max_steps = 0;
   int (*should_stop)(void* user) = nullptr;
   void* user = nullptr;
+  /// Which GPU a model that was compiled for one runs on. Zeros take the default.
+  DLDevice device{};
 };
 
 namespace detail {
@@ -180,7 +190,8 @@ inline FerruleLoadOptions to_c(const LoadOptions& options) {
           options.max_memory_bytes,
           options.max_steps,
           options.should_stop,
-          options.user};
+          options.user,
+          options.device};
 }
 
 /// Takes over the `count` tensors that a function of the C API stores.
@@ -300,6 +311,8 @@ class Model {
   std::vector<TensorInfo> inputs() const { return detail::list(get(), ferrule_model_input); }
   std::vector<TensorInfo> outputs() const { return detail::list(get(), ferrule_model_output); }
   int threads() const { return ferrule_model_threads(get()); }
+  /// Its GPU, or else the CPU.
+  DLDevice device() const { return ferrule_model_device(get()); }
 
   std::vector<Tensor> run(const Inputs& inputs) const {
     const size_t count = ferrule_model_output_count(get());

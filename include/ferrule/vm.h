@@ -125,7 +125,7 @@ typedef enum FerruleValueKind {
   FERRULE_VALUE_STORAGE = 3 /* It can only be passed back. */
 } FerruleValueKind;
 
-/* Copies a tensor in host memory, with any strides. */
+/* Copies a tensor with any strides. One on a GPU stays there. */
 FERRULE_API FerruleStatus ferrule_value_copy_tensor(const DLTensor* tensor, FerruleValue** value);
 
 /* Takes the tensor over, even on failure, and copies it only if it has gaps or is not aligned to
@@ -148,7 +148,7 @@ FERRULE_API FerruleValueKind ferrule_value_kind(const FerruleValue* value);
 /* Describes the compact elements, which are valid as long as the value. Do not write to them. */
 FERRULE_API FerruleStatus ferrule_value_tensor(const FerruleValue* value, DLTensor* tensor);
 
-/* A copy of them, for ferrule_tensor_free() or anything that takes DLPack. */
+/* A copy of them on their device, for ferrule_tensor_free() or anything that takes DLPack. */
 FERRULE_API FerruleStatus ferrule_value_to_dlpack(const FerruleValue* value,
                                                   DLManagedTensor** tensor);
 
@@ -176,7 +176,8 @@ FERRULE_API FerruleStatus ferrule_vm_create(const FerruleExecutable* executable,
 /* No call may be in progress. */
 FERRULE_API void ferrule_vm_free(FerruleVm* vm);
 
-/* The arguments remain the caller's to free. */
+/* The arguments remain the caller's to free, and are copied to the devices that the function needs
+ * them on. Results are where the function leaves them, and any GPU has finished with them. */
 FERRULE_API FerruleStatus ferrule_vm_invoke(const FerruleVm* vm, const char* function,
                                             const FerruleValue* const* arguments, size_t count,
                                             FerruleValue** result);

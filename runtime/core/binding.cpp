@@ -1,8 +1,10 @@
 #include "runtime/core/binding.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/core/list.hpp"
+#include "runtime/core/transfer.hpp"
 #include "runtime/formats/message.hpp"
 
 namespace ferrule::runtime {
@@ -56,7 +58,7 @@ Binding::Binding(const Signature& signature)
 void Binding::recycle() {
   std::ranges::fill(inputs_, nullptr);
   outputs_ = {};
-  is_state_lent_ = false;
+  is_state_lent_ = is_state_kept_ = has_gpu_input_ = false;
   for (OwnedTensor& result : results_) result.reset();
   forget_sizes();
 }
@@ -113,7 +115,9 @@ void Binding::bind_each(const Selection& selection, const Arguments& arguments) 
 }
 
 void Binding::bind_state(size_t input, const DLTensor& value) {
+  const bool had_gpu_input = has_gpu_input_;
   bind(input, signature_.state().noun, value);
+  has_gpu_input_ = had_gpu_input;
 }
 
 void Binding::bind(size_t input, const char* noun, const DLTensor& value) {
@@ -123,11 +127,7 @@ void Binding::bind(size_t input, const char* noun, const DLTensor& value) {
 }
 
 void Binding::check(const DLTensor& value, Container container, const Subject& subject) {
-  if (!is_on_host(value)) {
-    refuse(subject.to_text(), " is on a device of DLPack type ",
-           static_cast<int>(value.device.device_type), ", but ", signature_.owner(),
-           " runs on the CPU");
-  }
+  if (!is_on_host(value)) check_device(value, subject);
   if (is_list(value) != (container != Container::None)) {
     refuse(subject.to_text(), is_list(value) ? " is a list" : " is a tensor", but(subject),
            is_list(value) ? "a tensor" : with_article(container));
@@ -135,6 +135,27 @@ void Binding::check(const DLTensor& value, Container container, const Subject& s
   if (value.ndim > 0 && value.shape == nullptr) refuse(subject.to_text(), " has a null shape");
   if (is_list(value)) return check_list(value, container, subject);
   check_tensor(value, subject);
+}
+
+void Binding::check_device(const DLTensor& value, const Subject& subject) const {
+  if (signature_.gpu() == nullptr) {
+    refuse(subject.to_text(), " is on a device of DLPack type ",
+           static_cast<int>(value.device.device_type), ", but ", signature_.owner(),
+           " runs on the CPU");
+  }
+  const DLDevice own = signature_.gpu()->device();
+  if (!same_device(value.device, own)) {
+    refuse(subject.to_text(), " is on ", device_text(value.device), ", but ", signature_.owner(),
+           " runs on ", device_text(own),
+           value.device.device_type == own.device_type ? "; load it for that device" : "");
+  }
+  if (is_list(value)) refuse(subject.to_text(), " is a list, whose handles must be on the host");
+}
+
+void Binding::admit(const DLTensor& tensor, const Subject& subject) {
+  if (const char* problem = signature_.gpu()->admit(tensor))
+    refuse(subject.to_text(), " ", problem);
+  has_gpu_input_ |= subject.input.has_value();
 }
 
 void Binding::check_list(const DLTensor& list, Container container, Subject subject) {
@@ -180,6 +201,7 @@ void Binding::check_tensor(const DLTensor& tensor, const Subject& subject) {
   if (tensor.data == nullptr && compact_bytes(tensor) > 0) {
     refuse(subject.to_text(), " has null data");
   }
+  if (is_gpu(tensor.device)) admit(tensor, subject);
 }
 
 void Binding::learn_sizes(const DLTensor& tensor, const Subject& subject) {
@@ -253,12 +275,14 @@ void Binding::check_overlap() {
   for (size_t i = 0; i < outputs_.size(); ++i)
     add_extents(outputs_[i], signature_.outputs()[i], true);
   // This sorts them all, in a fraction of the code that sort() takes.
-  std::ranges::partial_sort(extents_, extents_.end(), {},
-                            [](const Extent& extent) { return extent.range.begin; });
+  std::ranges::partial_sort(extents_, extents_.end(), {}, [](const Extent& extent) {
+    return std::pair(extent.range.buffer, extent.range.begin);
+  });
   // Tensors that are only read may overlap. Until one that is written overlaps something, whatever
   // overlaps an earlier tensor overlaps the one that reaches furthest.
   const Extent* furthest = nullptr;
   for (const Extent& extent : extents_) {
+    if (furthest != nullptr && furthest->range.buffer != extent.range.buffer) furthest = nullptr;
     if (furthest != nullptr && extent.range.begin < furthest->range.end &&
         (extent.is_written || furthest->is_written)) {
       const Extent& written = extent.is_written ? extent : *furthest;
@@ -271,14 +295,21 @@ void Binding::check_overlap() {
   }
 }
 
-const DLTensor& Binding::output(size_t index) {
+DLDevice Binding::device_for(size_t output, DLDevice home) const {
+  if (!outputs_.empty() || (is_state_kept_ && signature_.output_infos()[output].state != nullptr))
+    return home;
+  return has_gpu_input_ ? signature_.gpu()->device() : kHost;
+}
+
+const DLTensor& Binding::output(size_t index, DLDevice home, GpuQueue* queue) {
   if (!outputs_.empty()) return outputs_[index];
   OwnedTensor& result = results_[index];
-  if (!result) result = allocate_tensor(signature_.outputs()[index].type);
+  if (!result)
+    result = allocate_tensor(signature_.outputs()[index].type, device_for(index, home), queue);
   return result->dl_tensor;
 }
 
-void Binding::set_result(size_t index, OwnedTensor result) {
+void Binding::set_result(size_t index, OwnedTensor result, GpuQueue* queue) {
   const Port& port = signature_.outputs()[index];
   const DLTensor& value = result->dl_tensor;
   check(value, port.container, {"the bytecode's result", &port});
@@ -290,7 +321,7 @@ void Binding::set_result(size_t index, OwnedTensor result) {
     refuse("output '", port.name, "' has shape ", list_text(shape_of(outputs_[index])),
            ", but for these inputs the model gives ", list_text(shape_of(value)));
   }
-  gather(value, data_of(outputs_[index]));
+  copy_tensor(value, outputs_[index], queue);
 }
 
 void Binding::hand_over(const Selection& selection, std::span<DLManagedTensor*> results) {

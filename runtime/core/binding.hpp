@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/core/gpu.hpp"
 #include "runtime/core/signature.hpp"
 #include "runtime/core/tensor.hpp"
 
@@ -40,6 +41,8 @@ class Binding {
   /// Says that each state is the start of a DLManagedTensor which no other run is using, and will
   /// be replaced by its output. The executor may then append to a cache where it lies.
   void lend_state() { is_state_lent_ = true; }
+  /// Says that the outputs that are state are for the next run, and may stay where they are made.
+  void keep_state() { is_state_kept_ = true; }
   /// Borrows the caller's own outputs. The inputs are bound first.
   void bind_outputs(std::span<const DLTensor> tensors);
 
@@ -51,10 +54,13 @@ class Binding {
 
   const DLTensor& input(size_t index) const { return *inputs_[index]; }
   bool is_state_lent() const { return is_state_lent_; }
-  /// The caller's tensor or a new one, for an output of static shape.
-  const DLTensor& output(size_t index);
+  /// Where to hand over a result that is made on `home`. The user gets results on the host if every
+  /// input was there, and otherwise on the GPU.
+  DLDevice device_for(size_t output, DLDevice home) const;
+  /// The caller's tensor or a new one, for an output of static shape. The queue is the run's.
+  const DLTensor& output(size_t index, DLDevice home, GpuQueue* queue);
   /// Refuses a result that the signature, or the caller's tensor, has no place for.
-  void set_result(size_t index, OwnedTensor result);
+  void set_result(size_t index, OwnedTensor result, GpuQueue* queue);
 
   // After the run.
 
@@ -94,6 +100,8 @@ class Binding {
   void forget_sizes();
   void bind(size_t input, const char* noun, const DLTensor& value);
   void check(const DLTensor& value, Port::Container container, const Subject& subject);
+  [[gnu::cold]] void check_device(const DLTensor& value, const Subject& subject) const;
+  [[gnu::cold]] void admit(const DLTensor& tensor, const Subject& subject);
   void check_list(const DLTensor& list, Port::Container container, Subject subject);
   void check_tensor(const DLTensor& tensor, const Subject& subject);
   void learn_sizes(const DLTensor& tensor, const Subject& subject);
@@ -108,6 +116,8 @@ class Binding {
   std::vector<Size> sizes_;
   std::vector<Extent> extents_;
   bool is_state_lent_ = false;
+  bool is_state_kept_ = false;
+  bool has_gpu_input_ = false;  ///< Other than an instance's state.
 };
 
 /// Refuses room for another number of results than the selection has.

@@ -5,8 +5,10 @@
 #include <new>
 #include <utility>
 
+#include "runtime/core/gpu_hooks.hpp"
 #include "runtime/core/kernel_host.hpp"
 #include "runtime/core/registry.hpp"
+#include "runtime/formats/device_program.hpp"
 #include "runtime/formats/message.hpp"
 
 namespace ferrule::runtime {
@@ -71,6 +73,10 @@ int launch_one_task(Task task, void* data, int count) noexcept {
 int barrier(int /*task*/, TaskGroup* /*group*/) noexcept { return 0; }
 
 int get_function(void* /*module*/, const char* name, void** handle) noexcept try {
+  if (std::string_view(name) == formats::kLaunchFunction) {
+    *handle = launch_handle();
+    return 0;
+  }
   RegistrySlot* slot = find_slot(name);
   if (slot == nullptr)
     return fail_call({"it calls '", name, "', but no such function is registered"});
@@ -83,12 +89,13 @@ int get_function(void* /*module*/, const char* name, void** handle) noexcept try
 int call_function(void* handle, PackedValue* arguments, int* codes, int count, PackedValue* result,
                   int* result_code) noexcept {
   if (handle == nullptr) return fail_call({"it calls a function that it has not looked up"});
+  *result_code = kPackedNull;
+  if (handle == launch_handle()) return launch_on_gpu({arguments, static_cast<size_t>(count)});
   const auto& slot = *static_cast<const RegistrySlot*>(handle);
   const Callback callback = callback_in(slot);
   if (callback.function == nullptr) {
     return fail_call({"it calls '", slot.name, "', but no such function is registered"});
   }
-  *result_code = kPackedNull;
   if (callback.function(arguments, codes, count, result, result_code, callback.user.get()) == 0) {
     return 0;
   }
@@ -121,7 +128,7 @@ int fail_call(std::initializer_list<std::string_view> message) noexcept {
 
 void* allocate_workspace(int device_type, int /*device_id*/, uint64_t bytes, int /*code_hint*/,
                          int /*bits_hint*/) noexcept try {
-  if (device_type != kDLCPU && device_type != kDLExtDev) return nullptr;
+  if (device_type != kDLCPU && device_type != kDLExtDev) return take_gpu_scratch(bytes);
   const Caller& caller = current_caller;
   if (caller.host == nullptr) return allocate(bytes).release();
   ScratchStack& stack = caller.host->scratch(caller.thread);
@@ -138,7 +145,8 @@ void* allocate_workspace(int device_type, int /*device_id*/, uint64_t bytes, int
   return nullptr;
 }
 
-int free_workspace(int /*device_type*/, int /*device_id*/, void* block) noexcept try {
+int free_workspace(int device_type, int /*device_id*/, void* block) noexcept try {
+  if (device_type == kDLCUDA || device_type == kDLOpenCL) return release_gpu_scratch(block);
   const Caller& caller = current_caller;
   if (caller.host == nullptr) {
     FreeMemory()(block);

@@ -38,7 +38,7 @@ void* function_named(std::string_view name, const std::vector<Hook>& hooks) {
 
 }  // namespace
 
-std::optional<MappedFile> bind_imports(const MappedFile& library) {
+std::optional<MappedFile> bind_imports(const MappedFile& library, bool is_ferrules) {
   const std::vector<formats::Symbol> symbols = formats::read_symbols(library.bytes());
   const std::vector<Hook> available = hooks(std::ranges::any_of(symbols, [](const auto& symbol) {
     return symbol.name == kBarrierVariable || is_import_of(symbol.name, kBarrierVariable);
@@ -46,7 +46,7 @@ std::optional<MappedFile> bind_imports(const MappedFile& library) {
   std::vector<std::byte> copy;
   for (const formats::Symbol& symbol : symbols) {
     void* function = symbol.is_defined ? nullptr : function_named(symbol.name, available);
-    if (copy.empty() && (function != nullptr || symbol.name == kCallVariable)) {
+    if (copy.empty() && (function != nullptr || (symbol.name == kCallVariable && !is_ferrules))) {
       copy = {library.bytes().begin(), library.bytes().end()};
     }
     if (function == nullptr) continue;

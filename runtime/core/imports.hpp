@@ -16,8 +16,8 @@ namespace ferrule::runtime {
 
 /// That copy, or nothing if the file itself will do. A library that looks functions up is copied
 /// too, since it keeps their handles, which mean nothing to another runtime that has the same file
-/// open.
-std::optional<MappedFile> bind_imports(const MappedFile& library);
+/// open. Ferrule's own look up only the launch function, whose handle does.
+std::optional<MappedFile> bind_imports(const MappedFile& library, bool is_ferrules);
 
 /// A name and an address that a system library announces as it is loaded.
 struct SystemSymbol {

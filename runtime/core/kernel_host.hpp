@@ -1,4 +1,4 @@
-// What a kernel gets from the runtime: threads, scratch memory and an error channel.
+// What a kernel gets from the runtime: threads, scratch memory, a GPU and an error channel.
 #pragma once
 
 #include <array>
@@ -15,6 +15,7 @@
 
 namespace ferrule::runtime {
 
+class GpuQueue;
 class KernelHost;
 
 /// The call that a thread works for.
@@ -45,6 +46,10 @@ class KernelHost {
   ThreadPool& pool() const { return pool_; }
   ScratchStack& scratch(int thread) { return scratch_[thread]; }
 
+  /// Where the calls that follow queue their work. Null unless the run has a GPU.
+  void use_gpu(GpuQueue* queue) { gpu_ = queue; }
+  GpuQueue* gpu() const { return gpu_; }
+
   /// The most scratch memory that each thread may take in the calls that follow.
   void limit_scratch(uint64_t bytes) { scratch_limit_ = bytes; }
   uint64_t scratch_limit() const { return scratch_limit_; }
@@ -68,6 +73,7 @@ class KernelHost {
   void grow_stacks();
 
   ThreadPool& pool_;
+  GpuQueue* gpu_ = nullptr;
   std::vector<ScratchStack> scratch_;
   Demand at_launch_;
   Demand of_task_;

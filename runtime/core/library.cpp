@@ -80,7 +80,7 @@ using EntryPoint = const FunctionRegistry* const* (*)();
 
 Library::Library(const MappedFile& file, const std::optional<formats::Header>& header)
     : segments_(formats::read_segments(file.bytes())) {
-  if (const std::optional<MappedFile> bound = bind_imports(file)) {
+  if (const std::optional<MappedFile> bound = bind_imports(file, header.has_value())) {
     load(*bound);
   } else {
     claim_ = claim_inode(file);

@@ -2,6 +2,7 @@
 
 #include "ferrule/runtime.h"
 #include "runtime/core/memory.hpp"
+#include "runtime/core/transfer.hpp"
 
 namespace ferrule::runtime {
 namespace {
@@ -34,15 +35,13 @@ OwnedTensor make_list(std::vector<OwnedTensor> items) {
   return list;
 }
 
-OwnedTensor copy_value(const DLTensor& value) {
+OwnedTensor copy_value(const DLTensor& value, bool to_host) {
   if (is_list(value)) {
     std::vector<OwnedTensor> items;
-    for (const DLTensor* item : items_of(value)) items.push_back(copy_value(*item));
+    for (const DLTensor* item : items_of(value)) items.push_back(copy_value(*item, to_host));
     return make_list(std::move(items));
   }
-  OwnedTensor copy = allocate_tensor({value.dtype, {value.shape, value.shape + value.ndim}});
-  gather(value, data_of(copy->dl_tensor));
-  return copy;
+  return copy_to(to_host ? kHost : value.device, value, nullptr);
 }
 
 }  // namespace ferrule::runtime

@@ -21,7 +21,8 @@ const DLTensor& empty_list();
 /// A list for the user, which frees the items that are still in it.
 OwnedTensor make_list(std::vector<OwnedTensor> items);
 
-/// A compact copy for the user, of a tensor or of a list and all that is in it.
-OwnedTensor copy_value(const DLTensor& value);
+/// A compact copy for the user, of a tensor or of a list and all that is in it. A tensor on a GPU
+/// stays there unless `to_host` is set.
+OwnedTensor copy_value(const DLTensor& value, bool to_host);
 
 }  // namespace ferrule::runtime

@@ -27,8 +27,8 @@ std::string Signature::Selection::to_text() const {
 }
 
 Signature::Signature(std::vector<Port> inputs, std::vector<Port> outputs,
-                     const std::map<std::string, std::string>& state, const char* owner)
-    : owner_(owner), inputs_(std::move(inputs)), outputs_(std::move(outputs)) {
+                     const std::map<std::string, std::string>& state, Gpu* gpu, const char* owner)
+    : owner_(owner), gpu_(gpu), inputs_(std::move(inputs)), outputs_(std::move(outputs)) {
   for (const Port& port : inputs_) input_infos_.push_back(describe(port));
   for (const Port& port : outputs_) output_infos_.push_back(describe(port));
   number_sizes();

@@ -17,6 +17,8 @@ namespace ferrule::runtime {
 
 using formats::Port;
 
+class Gpu;
+
 /// Immutable, so threads may share it.
 class Signature {
  public:
@@ -34,7 +36,8 @@ class Signature {
 
   /// `state` gives, for the name of an input, the name of the output that replaces it.
   Signature(std::vector<Port> inputs, std::vector<Port> outputs,
-            const std::map<std::string, std::string>& state, const char* owner = "the model");
+            const std::map<std::string, std::string>& state, Gpu* gpu = nullptr,
+            const char* owner = "the model");
   Signature(const Signature&) = delete;
   Signature& operator=(const Signature&) = delete;
   ~Signature() = default;
@@ -42,6 +45,8 @@ class Signature {
   std::span<const Port> inputs() const { return inputs_; }
   std::span<const Port> outputs() const { return outputs_; }
   std::optional<size_t> find_input(std::string_view name) const;
+  /// Where its tensors may be, other than on the host. Null if nowhere.
+  Gpu* gpu() const { return gpu_; }
   /// What messages call the whole.
   const char* owner() const { return owner_; }
 
@@ -68,6 +73,7 @@ class Signature {
   void pair_state(const std::map<std::string, std::string>& state);
 
   const char* owner_;
+  Gpu* gpu_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<FerruleTensorInfo> input_infos_;

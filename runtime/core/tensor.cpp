@@ -77,21 +77,38 @@ const std::byte* scatter_axis(const DLTensor& tensor, CompactTail tail, int axis
 
 }  // namespace
 
+std::string device_text(DLDevice device) {
+  const auto [type, id] = device;
+  if (type == kDLCPU) return "the CPU";
+  if (!is_gpu(device)) return text("a device of DLPack type ", static_cast<int>(type));
+  const char* name = type == kDLCUDA ? "cuda" : "opencl";
+  return id < 0 ? name : text(name, ":", id);
+}
+
+formats::TensorType type_of(const DLTensor& tensor) {
+  return {tensor.dtype, {tensor.shape, tensor.shape + tensor.ndim}};
+}
+
+DLTensor view_of(const formats::TensorType& type, const void* data, DLDevice device) {
+  return {const_cast<void*>(data), device, static_cast<int>(type.shape.size()), type.dtype,
+          const_cast<int64_t*>(type.shape.data())};
+}
+
 bool is_on_host(const DLTensor& tensor) {
   const DLDeviceType device = tensor.device.device_type;
   return device == kDLCPU || device == kDLCUDAHost || device == kDLROCMHost;
 }
 
-formats::TensorType checked_type(const DLTensor& tensor, std::string_view subject) {
-  if (!is_on_host(tensor)) {
-    refuse(subject, " is on a device of DLPack type ", static_cast<int>(tensor.device.device_type),
-           ", not in host memory");
+formats::TensorType checked_type(const DLTensor& tensor, std::string_view subject, DLDevice gpu) {
+  if (!is_on_host(tensor) && !(is_gpu(gpu) && same_device(tensor.device, gpu))) {
+    refuse(subject, " is on ", device_text(tensor.device), ", not in host memory",
+           is_gpu(gpu) ? " or on " + device_text(gpu) : "");
   }
   if (tensor.ndim < 0 || tensor.ndim > formats::kMaxRank) {
     refuse(subject, " has ", tensor.ndim, " dimensions, but the limit is ", formats::kMaxRank);
   }
   if (tensor.ndim > 0 && tensor.shape == nullptr) refuse(subject, " has a null shape");
-  formats::TensorType type{tensor.dtype, {tensor.shape, tensor.shape + tensor.ndim}};
+  formats::TensorType type = type_of(tensor);
   type.verify(subject);
   if (tensor.data == nullptr && type.bytes() > 0) refuse(subject, " has null data");
   return type;
@@ -112,7 +129,7 @@ void gather(const DLTensor& tensor, std::byte* destination) {
   if (is_empty(tensor)) return;
   const CompactTail tail = compact_tail(tensor);
   if (tail.first_axis == 0) {
-    std::memcpy(destination, data_of(tensor), tail.bytes);
+    std::memmove(destination, data_of(tensor), tail.bytes);  // A graph may copy in place.
   } else {
     gather_axis(tensor, tail, 0, data_of(tensor), destination);
   }
@@ -140,8 +157,10 @@ bool may_overlap_itself(const DLTensor& tensor) {
 AddressRange footprint(const DLTensor& tensor) {
   if (is_empty(tensor)) return {};
   const CompactTail tail = compact_tail(tensor);
-  const auto start = reinterpret_cast<uintptr_t>(data_of(tensor));
+  const uintptr_t start = start_of(tensor);
   AddressRange range{start, start + tail.bytes};
+  if (tensor.device.device_type == kDLOpenCL)
+    range.buffer = reinterpret_cast<uintptr_t>(tensor.data);
   for (int axis = 0; axis < tail.first_axis; ++axis) {
     const int64_t reach = (tensor.shape[axis] - 1) * tensor.strides[axis] * element_bytes(tensor);
     (reach < 0 ? range.begin : range.end) += reach;
@@ -150,11 +169,15 @@ AddressRange footprint(const DLTensor& tensor) {
 }
 
 OwnedTensor allocate_tensor(const formats::TensorType& type) {
+  return allocate_description(type, type.bytes());
+}
+
+OwnedTensor allocate_description(const formats::TensorType& type, size_t bytes) {
   // The description comes first, then the shape and the strides, then the elements.
   const int rank = static_cast<int>(type.shape.size());
   const size_t data_offset =
       formats::align_up(sizeof(DLManagedTensor) + 2 * sizeof(int64_t) * rank, kAlignment);
-  std::byte* memory = allocate(data_offset + type.bytes()).release();
+  std::byte* memory = allocate(data_offset + bytes).release();
   auto* shape = reinterpret_cast<int64_t*>(memory + sizeof(DLManagedTensor));
   int64_t* strides = shape + rank;
   int64_t stride = 1;
@@ -164,7 +187,7 @@ OwnedTensor allocate_tensor(const formats::TensorType& type) {
     stride *= std::max<int64_t>(shape[axis], 1);
   }
   return OwnedTensor(new (memory) DLManagedTensor{
-      {memory + data_offset, {kDLCPU, 0}, rank, public_dtype(type.dtype), shape, strides, 0},
+      {memory + data_offset, kHost, rank, public_dtype(type.dtype), shape, strides, 0},
       nullptr,
       [](DLManagedTensor* self) { FreeMemory()(self); }});
 }

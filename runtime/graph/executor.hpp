@@ -8,12 +8,13 @@
 
 namespace ferrule::runtime {
 
-/// Each run borrows a context with an arena of its own.
+/// Each run borrows a context with its own arenas, and its own queue on any GPU.
 class GraphExecutor final : public Executor {
  public:
   GraphExecutor(Plan plan, int threads);
   ~GraphExecutor() override;
 
+  const Plan& plan() const { return plan_; }
   const Signature& signature() const override { return signature_; }
   int threads() const override { return pool_.threads(); }
   uint64_t max_memory_bytes() const override { return UINT64_MAX; }

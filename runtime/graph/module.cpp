@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/core/list.hpp"
+#include "runtime/core/transfer.hpp"
 
 namespace ferrule::runtime {
 namespace {
@@ -12,18 +12,19 @@ using formats::Param;
 using formats::TensorType;
 using SharedTensor = GraphModule::SharedTensor;
 
-SharedTensor zeros(const TensorType& type) {
+SharedTensor zeros(const TensorType& type, DLDevice device) {
   OwnedTensor tensor = allocate_tensor(type);
   std::memset(tensor->dl_tensor.data, 0, type.bytes());
-  return tensor;
+  return is_gpu(device) ? copy_to(device, tensor->dl_tensor, nullptr) : std::move(tensor);
 }
 
-DLTensor view_of(const TensorType& type, const void* data) {
-  return {const_cast<void*>(data),
-          {kDLCPU, 0},
-          static_cast<int>(type.shape.size()),
-          public_dtype(type.dtype),
-          const_cast<int64_t*>(type.shape.data())};
+bool has_same_elements(const DLTensor& a, const DLTensor& b) {
+  OwnedTensor copies[2];
+  const auto on_host = [](const DLTensor& tensor, OwnedTensor& copy) {
+    if (!is_gpu(tensor.device)) return tensor.data;
+    return (copy = copy_to(kHost, tensor, nullptr))->dl_tensor.data;
+  };
+  return std::memcmp(on_host(a, copies[0]), on_host(b, copies[1]), compact_bytes(a)) == 0;
 }
 
 OwnedTensor share(const SharedTensor& tensor) {
@@ -32,14 +33,6 @@ OwnedTensor share(const SharedTensor& tensor) {
   };
   const auto release = [](DLManagedTensor* self) { delete static_cast<View*>(self); };
   return OwnedTensor(new View{{tensor->dl_tensor, nullptr, release}, tensor});
-}
-
-void check(const DLTensor& tensor, const Port& port, const char* noun) {
-  const TensorType type = checked_type(tensor, text(noun, " '", port.name, "'"));
-  if (type != port.type) {
-    refuse(noun, " '", port.name, "' is ", type.to_text(), ", but the graph expects ",
-           port.type.to_text());
-  }
 }
 
 void check_compact(const DLTensor& tensor, const Port& port) {
@@ -70,9 +63,10 @@ class GraphModule::Turn {
   std::atomic<bool>& is_busy_;
 };
 
-GraphModule::GraphModule(const formats::ModelFiles& files, const formats::Graph& graph, int threads)
+GraphModule::GraphModule(const formats::ModelFiles& files, const formats::Graph& graph, int threads,
+                         DLDevice chosen)
     : library_(load_library(files)),
-      executor_(make_unbound_plan(files, graph, library_), threads),
+      executor_(make_unbound_plan(files, graph, library_, chosen), threads),
       signature_(executor_.signature()),
       binding_(signature_),
       is_parameter_(signature_.inputs().size()),
@@ -84,13 +78,15 @@ GraphModule::GraphModule(const formats::ModelFiles& files, const formats::Graph&
         library_.linked_param(graph.entry({graph.arg_nodes[index]}).storage_id, port.type.bytes());
     Slot& slot = inputs_.emplace_back();
     slot.is_linked = linked != nullptr;
-    slot.tensor =
-        slot.is_linked
-            ? std::make_shared<DLManagedTensor>(DLManagedTensor{view_of(port.type, linked)})
-            : zeros(port.type);
+    const DLDevice device = executor_.plan().input_devices[index];
+    const DLTensor view = view_of(port.type, linked);
+    slot.tensor = !slot.is_linked  ? zeros(port.type, device)
+                  : is_gpu(device) ? copy_for(index, view)
+                                   : std::make_shared<DLManagedTensor>(DLManagedTensor{view});
     is_parameter_[index] = slot.is_linked || index >= first;
   }
-  for (const Port& port : signature_.outputs()) outputs_.push_back(zeros(port.type));
+  for (const Port& port : signature_.outputs())
+    outputs_.push_back(zeros(port.type, executor_.plan().results[outputs_.size()].device));
 }
 
 const Port& GraphModule::input_port(size_t index) const {
@@ -105,6 +101,18 @@ const Port& GraphModule::output_port(size_t index) const {
     refuse("there is no output ", index, ": the graph has ", outputs_.size());
   }
   return signature_.outputs()[index];
+}
+
+void GraphModule::check(const DLTensor& tensor, const Port& port, const char* noun) const {
+  const TensorType type = admitted_type(tensor, text(noun, " '", port.name, "'"), signature_.gpu());
+  if (type != port.type) {
+    refuse(noun, " '", port.name, "' is ", type.to_text(), ", but the graph expects ",
+           port.type.to_text());
+  }
+}
+
+OwnedTensor GraphModule::copy_for(size_t input, const DLTensor& tensor) const {
+  return copy_to(executor_.plan().input_devices[input], tensor, nullptr);
 }
 
 void GraphModule::check_input(size_t index, const DLTensor& tensor) const {
@@ -122,16 +130,13 @@ void GraphModule::copy_in(std::span<const size_t> indexes, std::span<const DLTen
     const Slot& slot = inputs_[index];
     const AddressRange source = footprint(tensors[i]);
     const auto overlaps = [&](size_t other) {
-      if (other >= inputs_.size()) return false;
-      const AddressRange target = footprint(inputs_[other].tensor->dl_tensor);
-      return source.begin < target.end && target.begin < source.end;
+      return other < inputs_.size() && source.overlaps(footprint(inputs_[other].tensor->dl_tensor));
     };
     // A view of an input that is itself being set is copied aside first.
     if (!slot.is_linked && !slot.is_lent && std::ranges::none_of(indexes, overlaps)) continue;
     replacements.resize(indexes.size());
-    replacements[i] = copy_value(tensors[i]);
-    if (slot.is_linked && std::memcmp(replacements[i]->dl_tensor.data, slot.tensor->dl_tensor.data,
-                                      port.type.bytes()) != 0) {
+    replacements[i] = copy_for(index, tensors[i]);
+    if (slot.is_linked && !has_same_elements(replacements[i]->dl_tensor, slot.tensor->dl_tensor)) {
       refuse("parameter '", port.name, "' is linked into the library, and cannot be changed");
     }
   }
@@ -141,7 +146,8 @@ void GraphModule::copy_in(std::span<const size_t> indexes, std::span<const DLTen
     if (slot.is_lent && is_aside) {
       slot = {replacements[i]};
     } else if (!slot.is_linked) {
-      gather(is_aside ? replacements[i]->dl_tensor : tensors[i], data_of(slot.tensor->dl_tensor));
+      copy_tensor(is_aside ? replacements[i]->dl_tensor : tensors[i], slot.tensor->dl_tensor,
+                  nullptr);
     }
   }
 }
@@ -181,7 +187,7 @@ void GraphModule::share_params(GraphModule& other, std::span<const Param> params
     const Slot& shared = other.inputs_[*source];
     check(shared.tensor->dl_tensor, input_port(*index), "parameter");
     // What is linked goes when the other's library does.
-    slots[*index] = shared.is_linked ? Slot{copy_value(shared.tensor->dl_tensor)} : shared;
+    slots[*index] = shared.is_linked ? Slot{copy_for(*index, shared.tensor->dl_tensor)} : shared;
   }
   inputs_.swap(slots);
   for (const Param& param : params) {
@@ -220,7 +226,7 @@ OwnedTensor GraphModule::get_input(size_t index) {
   const Turn turn(*this);
   input_port(index);
   const Slot& slot = inputs_[index];
-  return slot.is_linked ? copy_value(slot.tensor->dl_tensor) : share(slot.tensor);
+  return slot.is_linked ? copy_for(index, slot.tensor->dl_tensor) : share(slot.tensor);
 }
 
 OwnedTensor GraphModule::get_output(size_t index) {

@@ -10,13 +10,15 @@
 
 namespace ferrule::runtime {
 
-/// It serves one call at a time, and refuses any other meanwhile.
+/// It serves one call at a time, and refuses any other meanwhile. Its own tensors are on the
+/// devices where the kernels need them.
 class GraphModule {
  public:
   using SharedTensor = std::shared_ptr<DLManagedTensor>;
 
   /// The graph need not be the files' own. It keeps no reference to either.
-  GraphModule(const formats::ModelFiles& files, const formats::Graph& graph, int threads);
+  GraphModule(const formats::ModelFiles& files, const formats::Graph& graph, int threads,
+              DLDevice chosen);
 
   /// Of every argument of the graph.
   std::span<const FerruleTensorInfo> inputs() const { return signature_.input_infos(); }
@@ -35,7 +37,7 @@ class GraphModule {
 
  private:
   struct Slot {
-    SharedTensor tensor;     ///< Compact. A linked parameter's has no deleter.
+    SharedTensor tensor;     ///< Compact. A linked parameter's on the host has no deleter.
     bool is_linked = false;  ///< It is read-only.
     bool is_lent = false;    ///< It is the caller's, so setting the input does not write to it.
   };
@@ -44,6 +46,8 @@ class GraphModule {
 
   const Port& input_port(size_t index) const;
   const Port& output_port(size_t index) const;
+  void check(const DLTensor& tensor, const Port& port, const char* noun) const;
+  OwnedTensor copy_for(size_t input, const DLTensor& tensor) const;
   void check_input(size_t index, const DLTensor& tensor) const;
   void copy_in(std::span<const size_t> indexes, std::span<const DLTensor> tensors);
 

@@ -27,7 +27,7 @@ size_t argument_count(const Metadata& metadata) {
 }
 
 vm::Program make_program(const Executable& executable, const Metadata& metadata,
-                         const Library& library) {
+                         const Library& library, DLDevice chosen) {
   // A folder's bytecode may have been replaced, or left from another model.
   const std::optional<size_t> main = executable.find_function(entry_of(metadata));
   if (!main || executable.functions[*main].parameters.size() != argument_count(metadata) ||
@@ -36,17 +36,22 @@ vm::Program make_program(const Executable& executable, const Metadata& metadata,
     refuse("the bytecode is not what the library was compiled for; ",
            "the files may be of different models");
   }
-  return {executable, vm::kernels_of(library, &metadata)};
+  return {executable, vm::kernels_of(library, &metadata, chosen)};
 }
 
 /// Takes the value apart before it exports a tensor, since one that is shared must be copied.
-OwnedTensor to_result(Value value, Port::Container container) {
-  if (container == Port::Container::None) return export_tensor(std::move(value));
+OwnedTensor to_result(Value value, Port::Container container, const Binding& binding, size_t output,
+                      GpuQueue* queue) {
+  if (container == Port::Container::None) {
+    const DLDevice device = binding.device_for(output, value.tensor().device);
+    return export_tensor(std::move(value), device, queue);
+  }
   std::vector<Value> reversed;
   for (; value.tag() == kCons; value = value.field(1)) reversed.push_back(value.field(0));
   std::vector<OwnedTensor> items;
   for (; !reversed.empty(); reversed.pop_back()) {
-    items.push_back(to_result(std::move(reversed.back()), formats::item_of(container)));
+    items.push_back(
+        to_result(std::move(reversed.back()), formats::item_of(container), binding, output, queue));
   }
   return make_list(std::move(items));
 }
@@ -89,8 +94,9 @@ BytecodeExecutor::BytecodeExecutor(const Executable& executable, const Metadata&
                                    const Library& library, const Options& options)
     : executable_(executable),
       metadata_(metadata),
-      signature_(metadata.inputs, metadata.outputs, metadata.state),
-      machine_(make_program(executable, metadata, library), options.threads, options.limits),
+      machine_(make_program(executable, metadata, library, options.device), options.threads,
+               options.limits),
+      signature_(metadata.inputs, metadata.outputs, metadata.state, machine_.program().gpu),
       main_(machine_.program().function_index(entry_of(metadata))),
       observer_{.should_stop = options.should_stop} {}
 
@@ -140,12 +146,11 @@ std::string BytecodeExecutor::explain(const vm::Fault& fault) const {
   return text("node '", call->sources.front(), "': ", fault.reason);
 }
 
-Value BytecodeExecutor::invoke(std::span<Value> arguments, Profile* profile) const try {
-  if (profile == nullptr) return machine_.invoke(main_, arguments, observer_);
+Value BytecodeExecutor::invoke(std::span<Value> arguments, Profile* profile,
+                               GpuQueue* queue) const {
+  if (profile == nullptr) return machine_.invoke(main_, arguments, observer_, queue);
   const auto record = [&](const vm::KernelCall& call) { profile->push_back(to_event(call)); };
-  return machine_.invoke(main_, arguments, {record, observer_.should_stop});
-} catch (const vm::Fault& fault) {
-  refuse(explain(fault));
+  return machine_.invoke(main_, arguments, {record, observer_.should_stop}, queue);
 }
 
 std::vector<Value> BytecodeExecutor::to_arguments(const Binding& binding) const {
@@ -171,7 +176,7 @@ std::vector<Value> BytecodeExecutor::to_arguments(const Binding& binding) const 
   return values;
 }
 
-void BytecodeExecutor::set_results(Value result, Binding& binding) const {
+void BytecodeExecutor::set_results(Value result, Binding& binding, GpuQueue* queue) const {
   const std::span<const Port> outputs = signature_.outputs();
   std::vector<Value> values(outputs.size() + (metadata_.caches.empty() ? 0 : 1));
   for (size_t i = 0; i < values.size(); ++i)
@@ -179,24 +184,29 @@ void BytecodeExecutor::set_results(Value result, Binding& binding) const {
   result = {};
   for (size_t i = 0; binding.is_state_lent() && i < metadata_.caches.size(); ++i) {
     const auto [input, output, axis] = metadata_.caches[i];
-    const int64_t length = static_cast<const int64_t*>(values.back().tensor().data)[i];
-    binding.set_result(output, vm::export_front(std::move(values[output]), axis, length));
+    const DLTensor& lengths = values.back().tensor();
+    if (is_gpu(lengths.device)) refuse("the bytecode gives its caches' lengths on the GPU");
+    const int64_t length = static_cast<const int64_t*>(lengths.data)[i];
+    binding.set_result(output, vm::export_front(std::move(values[output]), axis, length), queue);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (values[i]) binding.set_result(i, to_result(std::move(values[i]), outputs[i].container));
+    if (!values[i]) continue;
+    binding.set_result(i, to_result(std::move(values[i]), outputs[i].container, binding, i, queue),
+                       queue);
   }
 }
 
-void BytecodeExecutor::run(Binding& binding, Profile* profile) const {
+void BytecodeExecutor::run(Binding& binding, Profile* profile) const try {
   std::vector<Value> arguments = to_arguments(binding);
-  Value result;
-  try {
-    result = invoke(arguments, profile);
-  } catch (const Error& error) {
-    refuse(error.what(), sizes_in(error.what(), signature_.inputs(), binding));
-  }
-  arguments.clear();
-  set_results(std::move(result), binding);
+  if (signature_.gpu() == nullptr)
+    return set_results(invoke(arguments, profile, nullptr), binding, nullptr);
+  const auto pace = profile != nullptr ? GpuQueue::Pace::Timed : GpuQueue::Pace::Ahead;
+  machine_.run_on_gpu(pace, arguments, [&](GpuQueue& queue) {
+    set_results(invoke(arguments, profile, &queue), binding, &queue);
+  });
+} catch (const vm::Fault& fault) {
+  const std::string message = explain(fault);
+  refuse(message, sizes_in(message, signature_.inputs(), binding));
 }
 
 }  // namespace ferrule::runtime

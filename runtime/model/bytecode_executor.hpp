@@ -24,15 +24,15 @@ class BytecodeExecutor final : public Executor {
  private:
   vm::Value to_argument(const DLTensor& value, const Port& port) const;
   std::vector<vm::Value> to_arguments(const Binding& binding) const;
-  void set_results(vm::Value result, Binding& binding) const;
-  vm::Value invoke(std::span<vm::Value> arguments, Profile* profile) const;
+  void set_results(vm::Value result, Binding& binding, GpuQueue* queue) const;
+  vm::Value invoke(std::span<vm::Value> arguments, Profile* profile, GpuQueue* queue) const;
   std::string explain(const vm::Fault& fault) const;
   FerruleProfileEvent to_event(const vm::KernelCall& call) const;
 
   const formats::Executable& executable_;
   const formats::Metadata& metadata_;
-  Signature signature_;
   vm::Machine machine_;
+  Signature signature_;
   size_t main_;
   vm::Observer observer_;
 };

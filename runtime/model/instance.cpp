@@ -76,6 +76,7 @@ void Instance::run(const Arguments& inputs, std::span<DLManagedTensor*> results)
   binding->bind_all(signature_.instance_inputs(), inputs);
   check_room(signature_.instance_outputs(), results.size());
 
+  binding->keep_state();
   // A run that is within another, or was cut off by a fork, shares the state with it.
   if (std::ranges::all_of(state_, [](const auto& value) { return value.use_count() <= 1; }))
     binding->lend_state();
@@ -117,7 +118,7 @@ void Instance::get_state(std::span<DLManagedTensor*> values) {
   const auto nothing_bound = model_->borrow_binding();
   std::vector<OwnedTensor> copies;
   for (size_t i = 0; i < values.size(); ++i) {
-    copies.push_back(state_[i] ? copy_value(state_[i]->dl_tensor)
+    copies.push_back(state_[i] ? copy_value(state_[i]->dl_tensor, true)
                                : initial_value(signature_.state().positions[i], *nothing_bound));
   }
   for (size_t i = 0; i < values.size(); ++i) values[i] = copies[i].release();
@@ -132,7 +133,7 @@ void Instance::set_state(const Arguments& values) {
     const size_t position = signature_.state().positions[i];
     if (!binding->has_input(position)) continue;
     const DLTensor& value = binding->input(position);
-    next[i] = is_unsized(value, signature_.inputs()[position]) ? nullptr : copy_value(value);
+    next[i] = is_unsized(value, signature_.inputs()[position]) ? nullptr : copy_value(value, false);
   }
   commit(std::move(next));
 }

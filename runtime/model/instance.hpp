@@ -19,7 +19,7 @@ class Instance {
   /// Takes the inputs and gives the outputs that are not state.
   void run(const Arguments& inputs, std::span<DLManagedTensor*> results);
 
-  /// Fills `values` with copies, which the caller owns.
+  /// Fills `values` with copies on the host, which the caller owns.
   void get_state(std::span<DLManagedTensor*> values);
   /// Copies the values that are given, and leaves the rest of the state alone.
   void set_state(const Arguments& values);

@@ -10,11 +10,12 @@ namespace {
 std::unique_ptr<const Executor> make_executor(const formats::ModelFiles& files,
                                               const Library& library, const Options& options) {
   if (files.is_kernel()) {
-    return std::make_unique<GraphExecutor>(make_kernel_plan(*files.metadata, library),
-                                           options.threads);
+    return std::make_unique<GraphExecutor>(
+        make_kernel_plan(*files.metadata, library, options.device), options.threads);
   }
   if (files.graph)
-    return std::make_unique<GraphExecutor>(make_plan(files, library), options.threads);
+    return std::make_unique<GraphExecutor>(make_plan(files, library, options.device),
+                                           options.threads);
   if (!files.executable) {
     refuse("it holds only kernels; load the folder that has it with ",
            !files.metadata ? "its graph or its bytecode"

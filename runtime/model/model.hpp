@@ -21,6 +21,11 @@ class Model {
   const Executor& executor() const { return *executor_; }
   const Signature& signature() const { return executor_->signature(); }
 
+  /// Its GPU, or else the host.
+  DLDevice device() const {
+    return signature().gpu() != nullptr ? signature().gpu()->device() : kHost;
+  }
+
   /// One with nothing bound.
   Spares<Binding>::Loan borrow_binding() const { return bindings_.borrow(signature()); }
 

@@ -12,6 +12,7 @@ struct Options {
   // A graph has no loops and a fixed size, so these two concern only bytecode.
   vm::Limits limits;
   std::function<bool()> should_stop;
+  DLDevice device{};  ///< The GPU that the user chose, as choose_gpu() takes it.
 };
 
 }  // namespace ferrule::runtime

@@ -23,8 +23,8 @@ std::vector<Port> untyped_ports(const std::vector<std::string>& names, Port::Con
 
 UntypedExecutor::UntypedExecutor(const formats::Executable& executable, const Library& library,
                                  const Options& options)
-    : machine_(vm::Program(executable, vm::kernels_of(library, nullptr)), options.threads,
-               options.limits),
+    : machine_(vm::Program(executable, vm::kernels_of(library, nullptr, options.device)),
+               options.threads, options.limits),
       main_(machine_.program().function_index("main")),
       signature_(untyped_ports(executable.functions[main_].parameters, Port::Container::None),
                  untyped_ports({"output"}, Port::Container::Sequence), {}),
@@ -50,7 +50,7 @@ void UntypedExecutor::run(Binding& binding, Profile* profile) const {
                           call.duration_ns, 0, bytes});
     };
   }
-  binding.set_result(0, flatten(machine_.invoke(main_, arguments, observer)));
+  binding.set_result(0, flatten(machine_.invoke(main_, arguments, observer)), nullptr);
 }
 
 /// ADTs may share their fields, so a small result can stand for a vast one.
@@ -66,7 +66,7 @@ OwnedTensor UntypedExecutor::flatten(Value result) const {
     bytes += kValueBytes + (is_tensor ? compact_bytes(value.tensor()) : 0);
     if (bytes > max_memory_bytes()) refuse("the results would pass the limit, max_memory_bytes");
     if (is_tensor) {
-      tensors.push_back(export_tensor(std::move(value)));
+      tensors.push_back(export_tensor(std::move(value), kHost, nullptr));
     } else if (value.kind() == vm::Kind::Adt) {
       for (size_t i = value.field_count(); i-- > 0;) pending.push_back(value.field(i));
     } else {

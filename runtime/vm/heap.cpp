@@ -98,13 +98,29 @@ void Heap::over_limit(uint64_t bytes) const {
          " that it holds, but the limit, max_memory_bytes, is ", limit_);
 }
 
-Storage* Heap::allocate_storage(uint64_t bytes, size_t alignment, DLDevice device) {
+inline void Heap::charge_storage(uint64_t bytes) {
   if (bytes > formats::kMaxTensorBytes && bytes <= limit_) {
     refuse("it needs a storage of ", bytes, " bytes, but the limit for one is ",
            formats::kMaxTensorBytes);
   }
   charge(bytes);
   charge(sizeof(Storage));
+}
+
+[[gnu::cold]] Storage* Heap::allocate_gpu_storage(uint64_t bytes, DLDevice device,
+                                                  GpuQueue& queue) {
+  charge_storage(bytes);
+  GpuMemory memory = queue.allocate(bytes);
+  auto* data = static_cast<std::byte*>(memory.get());
+  auto* storage = new Storage(Storage::Origin::GpuPool, std::move(memory));
+  storage->device = device;
+  storage->data = data;
+  storage->bytes = storage->capacity = bytes;
+  return storage;
+}
+
+Storage* Heap::allocate_storage(uint64_t bytes, size_t alignment, DLDevice device) {
+  charge_storage(bytes);
   most_held_ = std::max(most_held_, held_);
 
   // The block that was freed last is the likeliest to be in the processor's cache.
@@ -173,9 +189,8 @@ void Heap::free_object(void* object, size_t bytes) noexcept {
 }
 
 void Heap::free_storage(Storage* storage) noexcept {
-  if (storage->origin != Storage::Origin::Pool) return send_home(storage);
-  discharge(storage->bytes + sizeof(Storage));
-  keep(storage);
+  if (storage->is_bytecodes()) discharge(storage->bytes + sizeof(Storage));
+  storage->origin == Storage::Origin::Pool ? keep(storage) : send_home(storage);
 }
 
 void Heap::send_home(Storage* storage) noexcept {

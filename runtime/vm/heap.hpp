@@ -41,6 +41,8 @@ class Heap {
   }
 
   Storage* allocate_storage(uint64_t bytes, size_t alignment, DLDevice device);
+  /// The device keeps the free blocks, but the limit is the same.
+  Storage* allocate_gpu_storage(uint64_t bytes, DLDevice device, GpuQueue& queue);
 
   /// Gives up one reference. Null is ignored.
   void release(Object* object) noexcept {
@@ -73,6 +75,7 @@ class Heap {
   class Mailbox;
 
   [[noreturn]] void over_limit(uint64_t bytes) const;
+  void charge_storage(uint64_t bytes);
   void reclaim(Object* object) noexcept;
   void discharge(uint64_t bytes) noexcept { held_ -= std::min(held_, bytes); }
 

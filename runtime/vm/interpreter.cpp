@@ -2,8 +2,8 @@
 
 #include <ctime>
 
+#include "runtime/core/transfer.hpp"
 #include "runtime/formats/message.hpp"
-#include "runtime/vm/devices.hpp"
 
 namespace ferrule::runtime::vm {
 namespace {
@@ -71,8 +71,9 @@ Interpreter::Interpreter(const Program& program, const Limits& limits, ThreadPoo
       host_(pool, program.shared_workspace_bytes, program.thread_workspace_bytes) {}
 
 Value Interpreter::run(const Function& function, std::span<Object* const> captured,
-                       std::span<Value> arguments, const Observer& observer) {
+                       std::span<Value> arguments, const Observer& observer, GpuQueue* queue) {
   heap_.begin_call();
+  host_.use_gpu(queue);
   observer_ = &observer;
   steps_ = 0;
   next_checkpoint_ = 0;
@@ -122,8 +123,14 @@ inline T& Interpreter::read(size_t source, Kind kind) const {
   return *static_cast<T*>(value);
 }
 
-inline int64_t Interpreter::read_integer(size_t source) const {
+inline const Tensor& Interpreter::read_on_host(size_t source) const {
   const auto& tensor = read<Tensor>(source, Kind::Tensor);
+  if (is_gpu(tensor.dlpack.device)) refuse("register $", source, " is read, but is on the GPU");
+  return tensor;
+}
+
+inline int64_t Interpreter::read_integer(size_t source) const {
+  const Tensor& tensor = read_on_host(source);
   if (tensor.bytes == 0 || !is_integer(tensor.dlpack.dtype)) {
     refuse("register $", source, " holds ", type_text(tensor), ", not an integer");
   }
@@ -131,7 +138,7 @@ inline int64_t Interpreter::read_integer(size_t source) const {
 }
 
 std::span<const int64_t> Interpreter::read_shape(size_t source) {
-  const auto& tensor = read<Tensor>(source, Kind::Tensor);
+  const Tensor& tensor = read_on_host(source);
   const DLTensor& extents = tensor.dlpack;
   if (extents.ndim == 0) return {};
   if (extents.ndim > 1 || extents.shape[0] > std::ssize(shape_) || !is_integer(extents.dtype)) {
@@ -281,6 +288,11 @@ void Interpreter::checkpoint() {
   }
 }
 
+inline Storage* Interpreter::new_storage(uint64_t bytes, size_t alignment, DLDevice device) {
+  return is_gpu(device) ? heap_.allocate_gpu_storage(bytes, device, *host_.gpu())
+                        : heap_.allocate_storage(bytes, alignment, device);
+}
+
 Storage* Interpreter::allocate_storage(const Operation& operation) {
   const int64_t bytes =
       operation.list.empty() ? read_integer(operation.sources[0]) : operation.bytes;
@@ -288,7 +300,7 @@ Storage* Interpreter::allocate_storage(const Operation& operation) {
   // In a loop, the register holds the last turn's storage, which may serve again.
   write(operation.result, nullptr);
   const auto [alignment, device] = operation.numbers;
-  return heap_.allocate_storage(bytes, alignment, program_.devices[device]);
+  return new_storage(bytes, alignment, program_.devices[device]);
 }
 
 inline Tensor* Interpreter::make_tensor(Storage& storage, const DLTensor& elements,
@@ -299,15 +311,16 @@ inline Tensor* Interpreter::make_tensor(Storage& storage, const DLTensor& elemen
 
 Tensor* Interpreter::new_tensor(DLDevice device, DLDataType dtype, std::span<const int64_t> shape,
                                 uint64_t bytes) {
-  Storage* storage = heap_.allocate_storage(bytes, 1, device);
+  Storage* storage = new_storage(bytes, 1, device);
   const Value holder(storage);
   return make_tensor(*storage, {storage->data, device, 0, dtype}, shape, bytes);
 }
 
 Tensor* Interpreter::copy_of(const Tensor& tensor, DLDevice device) {
   Tensor* copy = new_tensor(device, tensor.dlpack.dtype, shape_of(tensor.dlpack), tensor.bytes);
-  copy_elements(tensor.dlpack, copy->dlpack, tensor.bytes);
-  return copy;
+  Value holder(copy);
+  if (tensor.bytes > 0) copy_tensor(tensor.dlpack, copy->dlpack, host_.gpu());
+  return static_cast<Tensor*>(holder.release());
 }
 
 Tensor* Interpreter::view(const Operation& operation, std::span<const int64_t> shape,
@@ -321,8 +334,13 @@ Tensor* Interpreter::view(const Operation& operation, std::span<const int64_t> s
   if ((offset & (element_bytes(operation.dtype) - 1)) != 0) {
     refuse(type_text(operation.dtype, shape), " at byte ", offset, " is not aligned");
   }
-  return make_tensor(storage, {storage.data + offset, storage.device, 0, operation.dtype}, shape,
-                     bytes);
+  DLTensor elements{storage.data, storage.device, 0, operation.dtype};
+  if (is_gpu(storage.device)) {
+    elements.byte_offset = offset;
+  } else {
+    elements.data = storage.data + offset;
+  }
+  return make_tensor(storage, elements, shape, bytes);
 }
 
 Tensor* Interpreter::reshape(const Operation& operation) {
@@ -352,7 +370,7 @@ Tensor* Interpreter::tag_tensor(const Operation& operation) {
 Tensor* Interpreter::device_copy(const Operation& operation) {
   const auto& tensor = read<Tensor>(operation.sources[0], Kind::Tensor);
   const auto [from, to] = operation.numbers;
-  if (tensor.dlpack.device.device_type != program_.devices[from].device_type) {
+  if (!same_device(tensor.dlpack.device, program_.devices[from])) {
     refuse("it copies from device ", from, " a tensor that is not there");
   }
   return copy_of(tensor, program_.devices[to]);

@@ -17,15 +17,22 @@
 
 namespace ferrule::runtime::vm {
 
+/// An instruction, as GpuQueue::site has it.
+struct Site {
+  uint32_t function;
+  uint32_t position;
+};
+
 /// For one thread at a time. The verifier has checked every register, index and jump, so what is
 /// left to check here is the values.
 class Interpreter {
  public:
   Interpreter(const Program& program, const Limits& limits, ThreadPool& pool);
 
-  /// The captured values and the arguments are as many as the function's parameters.
+  /// The captured values and the arguments are as many as the function's parameters. The queue is
+  /// null unless the program has a GPU.
   Value run(const Program::Function& function, std::span<Object* const> captured,
-            std::span<Value> arguments, const Observer& observer);
+            std::span<Value> arguments, const Observer& observer, GpuQueue* queue);
 
   /// Lets go of all that a run held, whether it returned or failed.
   void finish() noexcept;
@@ -52,6 +59,7 @@ class Interpreter {
   }
   template <class T>
   T& read(size_t source, Kind kind) const;
+  const Tensor& read_on_host(size_t source) const;
   int64_t read_integer(size_t source) const;
   std::span<const int64_t> read_shape(size_t source);
   Object* get_field(const Operation& operation) const;
@@ -80,12 +88,13 @@ class Interpreter {
   Tensor* shape_tensor(const Operation& operation);
   Tensor* tag_tensor(const Operation& operation);
   Tensor* device_copy(const Operation& operation);
+  Storage* new_storage(uint64_t bytes, size_t alignment, DLDevice device);
   Storage* allocate_storage(const Operation& operation);
   Record* make_record(const Operation& operation, Kind kind);
 
   // Kernels.
   void call_kernel(const Operation& operation);
-  void pass(Object* argument, bool is_output);
+  void pass(Object* argument, bool is_output, const Program::Kernel& kernel);
   void drop_copies() noexcept;
   void report(const Operation& operation, Clock::time_point began);
 

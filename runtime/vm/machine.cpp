@@ -1,6 +1,8 @@
 #include "runtime/vm/machine.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <vector>
 
 #include "runtime/core/cpu_count.hpp"
 #include "runtime/core/fork.hpp"
@@ -29,8 +31,7 @@ std::string fault_message(const Program& program, size_t function, size_t positi
 
 /// Looking through an ADT takes time, so it is left alone unless the program has other devices.
 bool needs_placing(const Program& program, const Value& argument, DLDevice device) {
-  if (argument.kind() == Kind::Tensor)
-    return argument.tensor().device.device_type != device.device_type;
+  if (argument.kind() == Kind::Tensor) return !same_device(argument.tensor().device, device);
   return std::ranges::any_of(program.devices, [](DLDevice it) { return it.device_type != kDLCPU; });
 }
 
@@ -67,9 +68,10 @@ void Machine::GiveBack::operator()(Interpreter* interpreter) const {
   machine->idle_.reset(interpreter);
 }
 
-Value Machine::invoke(size_t function, std::span<Value> arguments, const Observer& observer) const {
+Value Machine::invoke(size_t function, std::span<Value> arguments, const Observer& observer,
+                      GpuQueue* queue) const {
   if (function >= program_.functions.size()) refuse("the executable has no function ", function);
-  return call(function, {}, arguments, observer);
+  return call(function, {}, arguments, observer, queue);
 }
 
 Value Machine::invoke(const Value& closure, std::span<Value> arguments,
@@ -77,11 +79,29 @@ Value Machine::invoke(const Value& closure, std::span<Value> arguments,
   const size_t function = closure.function();
   auto& record = *static_cast<Record*>(closure.get());
   if (record.program != program_.identity) refuse("the closure is from another virtual machine");
-  return call(function, record.fields(), arguments, observer);
+  return call(function, record.fields(), arguments, observer, nullptr);
+}
+
+void Machine::run_on_gpu(GpuQueue::Pace pace, std::span<const Value> arguments,
+                         const std::function<void(GpuQueue&)>& body) const try {
+  const std::vector<Value> held(arguments.begin(), arguments.end());
+  const auto lane = lanes_.borrow(*program_.session);
+  GpuRun run(lane->queue.get(), pace);
+  body(*lane->queue);
+  run.finish();
+} catch (const GpuComplaint& complaint) {
+  const auto [function, position] = std::bit_cast<Site>(complaint.site);
+  throw Fault(program_, function, position, complaint.what(), true);
 }
 
 Value Machine::call(size_t function, std::span<Object* const> captured, std::span<Value> arguments,
-                    const Observer& observer) const {
+                    const Observer& observer, GpuQueue* queue) const {
+  if (program_.gpu != nullptr && queue == nullptr) {
+    Value result;
+    run_on_gpu(observer.on_kernel ? GpuQueue::Pace::Timed : GpuQueue::Pace::Waiting, arguments,
+               [&](GpuQueue& it) { result = call(function, captured, arguments, observer, &it); });
+    return result;
+  }
   const Program::Function& callee = program_.functions[function];
   const std::span names = std::span(callee.parameters).subspan(captured.size());
   if (arguments.size() != names.size()) {
@@ -94,10 +114,10 @@ Value Machine::call(size_t function, std::span<Object* const> captured, std::spa
     if (!arguments[i]) refuse("the argument '", names[i], "' is empty");
     const DLDevice device = callee.parameter_devices[captured.size() + i];
     if (needs_placing(program_, arguments[i], device))
-      arguments[i] = place_on(arguments[i], device);
+      arguments[i] = place_on(arguments[i], device, program_, queue);
   }
   const ThreadPool::Run keep_workers_awake(pool_);
-  return borrow_interpreter()->run(callee, captured, arguments, observer);
+  return borrow_interpreter()->run(callee, captured, arguments, observer, queue);
 }
 
 }  // namespace ferrule::runtime::vm

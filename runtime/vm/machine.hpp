@@ -9,6 +9,7 @@
 #include <string>
 
 #include "ferrule/error.hpp"
+#include "runtime/core/spares.hpp"
 #include "runtime/core/thread_pool.hpp"
 #include "runtime/vm/program.hpp"
 #include "runtime/vm/value.hpp"
@@ -74,25 +75,37 @@ class Machine {
 
   /// Takes the arguments and leaves them empty, so that the storage of one that nothing else refers
   /// to is reused once the function is done with it. The result may share memory with the
-  /// arguments and the constants.
-  Value invoke(size_t function, std::span<Value> arguments, const Observer& observer = {}) const;
+  /// arguments and the constants. Unless it is given a queue by run_on_gpu(), it waits for any GPU.
+  Value invoke(size_t function, std::span<Value> arguments, const Observer& observer = {},
+               GpuQueue* queue = nullptr) const;
 
   /// The same for a closure that this machine returned.
   Value invoke(const Value& closure, std::span<Value> arguments,
                const Observer& observer = {}) const;
 
+  /// Makes one run on the program's GPU of all that `body` queues, and turns a kernel's complaint
+  /// into a Fault. The arguments' memory, which other streams may have made, is held to its end.
+  void run_on_gpu(GpuQueue::Pace pace, std::span<const Value> arguments,
+                  const std::function<void(GpuQueue&)>& body) const;
+
  private:
+  struct Lane {
+    explicit Lane(GpuSession& session) : queue(session.make_queue(false)) {}
+    std::unique_ptr<GpuQueue> queue;
+  };
+
   struct GiveBack {
     const Machine* machine;
     void operator()(Interpreter* interpreter) const;
   };
   std::unique_ptr<Interpreter, GiveBack> borrow_interpreter() const;
   Value call(size_t function, std::span<Object* const> captured, std::span<Value> arguments,
-             const Observer& observer) const;
+             const Observer& observer, GpuQueue* queue) const;
 
   Program program_;
   Limits limits_;
   mutable ThreadPool pool_;
+  mutable Spares<Lane> lanes_;
   mutable std::unique_ptr<Interpreter> idle_;  ///< A list, guarded by the process's lock.
 };
 

@@ -32,10 +32,12 @@ std::optional<Module> Module::within(const LibraryFile& library) {
   return Module{*library->executable, library};
 }
 
-Kernels kernels_of(const Library& library, const formats::Metadata* metadata) {
+Kernels kernels_of(const Library& library, const formats::Metadata* metadata, DLDevice chosen) {
   const auto find = [&library](const std::string& name) { return library.function(name); };
   if (metadata == nullptr) return {find, kAlignment};
-  return {find, 1, metadata->cost.shared_workspace_bytes, metadata->cost.thread_workspace_bytes};
+  return {
+      find,     1,     metadata->cost.shared_workspace_bytes, metadata->cost.thread_workspace_bytes,
+      metadata, chosen};
 }
 
 }  // namespace ferrule::runtime::vm

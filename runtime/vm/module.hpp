@@ -30,7 +30,7 @@ struct Module {
   LibraryFile library;  ///< May be null.
 };
 
-/// The metadata is null for a library that Ferrule did not build.
-Kernels kernels_of(const Library& library, const formats::Metadata* metadata);
+/// The metadata is null for a library that Ferrule did not build. `chosen` is the user's GPU.
+Kernels kernels_of(const Library& library, const formats::Metadata* metadata, DLDevice chosen);
 
 }  // namespace ferrule::runtime::vm

@@ -36,7 +36,8 @@ T* retain(T* object) {
 
 struct Storage : Object {
   enum class Origin : uint8_t {
-    Pool,      ///< Made by bytecode. Kernels may write to no other.
+    Pool,      ///< Made by bytecode.
+    GpuPool,   ///< The same on a GPU. Kernels may write to no others.
     Copy,      ///< Made by Value, for itself alone.
     Borrowed,  ///< Someone else's.
   };
@@ -44,10 +45,12 @@ struct Storage : Object {
   Storage(Origin origin, std::shared_ptr<const void> owner)
       : Object(Kind::Storage), origin(origin), owner(std::move(owner)) {}
 
+  bool is_bytecodes() const { return origin == Origin::Pool || origin == Origin::GpuPool; }
+
   Origin origin;
   uint8_t size_class = 0;
   DLDevice device{kDLCPU, 0};
-  std::byte* data = nullptr;
+  std::byte* data = nullptr;  ///< On a GPU, it is only for tensors to have in theirs.
   uint64_t bytes = 0;
   /// Keeps `data` alive. A pool's block has its way back to the pool here, or nothing.
   std::shared_ptr<const void> owner;
@@ -115,7 +118,7 @@ void destroy(Object* object, Allocator& allocator) noexcept {
   }
 }
 
-/// The same elements, labelled as on another of the host's devices.
+/// The same elements, labelled as on a device that has the same memory.
 Value view_on(const Value& tensor, DLDevice device);
 
 }  // namespace ferrule::runtime::vm

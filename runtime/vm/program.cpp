@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "runtime/formats/device_program.hpp"
 #include "runtime/formats/late_bound.hpp"
 #include "runtime/formats/opcodes.hpp"
 #include "runtime/vm/devices.hpp"
@@ -68,13 +69,28 @@ void mark_tail_calls(std::vector<Operation>& code) {
   }
 }
 
+bool runs_on_gpu(const std::string& name, const Kernels& library) {
+  if (library.metadata == nullptr || library.metadata->device_type == kDLCPU) return false;
+  return std::ranges::any_of(library.metadata->kernels, [&](const formats::Metadata::Kernel& it) {
+    return it.is_on_gpu && it.symbol == name;
+  });
+}
+
 /// Makes each value that the code loads, once.
 class Literals {
  public:
   Literals(const Executable& executable, Program& program)
-      : executable_(executable), program_(program), constants_(executable.constants.size()) {}
+      : executable_(executable),
+        program_(program),
+        constants_(executable.constants.size()),
+        uploaded_(executable.constants.size()) {}
 
   Object* constant(size_t index, size_t device) {
+    if (is_gpu(program_.devices[device])) {
+      if (uploaded_[index] == nullptr)
+        uploaded_[index] = keep(upload(executable_.constants[index]));
+      return uploaded_[index];
+    }
     if (!constants_[index]) constants_[index] = load(executable_.constants[index]);
     return keep(view_on(constants_[index], program_.devices[device]));
   }
@@ -89,10 +105,7 @@ class Literals {
 
  private:
   Value load(const Executable::Constant& constant) const {
-    const DLTensor tensor{.data = const_cast<std::byte*>(constant.data.data()),
-                          .ndim = static_cast<int>(constant.type.shape.size()),
-                          .dtype = constant.type.dtype,
-                          .shape = const_cast<int64_t*>(constant.type.shape.data())};
+    const DLTensor tensor = view_of(constant.type, constant.data.data());
     const bool is_aligned =
         reinterpret_cast<uintptr_t>(tensor.data) % std::max(program_.alignment, kCacheLineBytes) ==
         0;
@@ -100,11 +113,18 @@ class Literals {
                                         : Value::copy(tensor);
   }
 
+  Value upload(const Executable::Constant& constant) const {
+    Gpu& gpu = *program_.gpu;
+    const GpuMemory memory = gpu.upload_lasting(constant.data.data(), constant.data.size());
+    return Value::borrow(view_of(constant.type, memory.get(), gpu.device()), memory);
+  }
+
   Object* keep(Value value) { return program_.literals.emplace_back(std::move(value)).get(); }
 
   const Executable& executable_;
   Program& program_;
   std::vector<Value> constants_;
+  std::vector<Object*> uploaded_;
   std::map<int64_t, Object*> integers_;
 };
 
@@ -117,13 +137,15 @@ Program::Program(const Executable& executable, const Kernels& library)
       thread_workspace_bytes(library.thread_workspace_bytes) {
   verify(executable);
   require_bound(executable);
-  for (const Executable::Device& device : executable.devices)
-    devices.push_back(bind_device(device));
-  host = devices[executable.host_device];
+  bind_devices(executable, library, *this);
   for (const Executable::Kernel& kernel : executable.kernels) {
     if (!library.find)
       refuse("the executable calls '", kernel.name, "', but has no kernel library");
-    kernels.push_back({kernel.name, library.find(kernel.name)});
+    const bool is_on_gpu = runs_on_gpu(kernel.name, library);
+    kernels.push_back({kernel.name, library.find(kernel.name), is_on_gpu,
+                       is_on_gpu ? formats::kDeviceAlignment : alignment});
+    if (is_on_gpu && gpu == nullptr)
+      refuse("the executable calls '", kernel.name, "', but lacks the GPU that it runs on");
     if (kernels.back().function == nullptr) {
       refuse("the executable calls '", kernel.name, "', which is not in the library");
     }

@@ -10,8 +10,10 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/core/gpu.hpp"
 #include "runtime/core/packed.hpp"
 #include "runtime/formats/executable.hpp"
+#include "runtime/formats/metadata.hpp"
 #include "runtime/vm/value.hpp"
 
 namespace ferrule::runtime::vm {
@@ -24,6 +26,9 @@ struct Kernels {
   // The scratch memory to set aside. They may take more.
   uint64_t shared_workspace_bytes = 0;
   uint64_t thread_workspace_bytes = 0;
+  /// Says which of them run on a GPU. If it is null, the program can have none.
+  const formats::Metadata* metadata = nullptr;
+  DLDevice chosen_gpu{};  ///< As choose_gpu() takes it.
 };
 
 /// An instruction, with its fields sorted by kind. Each kind keeps the order of the opcode table.
@@ -43,7 +48,8 @@ struct Operation {
 struct Program {
   /// Refuses an executable that is not valid, has late-bound constants still to be bound, or needs
   /// a kernel or a device that is missing. A constant that has an owner and is aligned to 64 bytes,
-  /// and as the kernels assume, is used where it is and never read here. Any other is copied.
+  /// and as the kernels assume, is used where it is and never read here. Any other is copied,
+  /// and those of a GPU are uploaded.
   Program(const formats::Executable& executable, const Kernels& library);
 
   struct Function {
@@ -57,6 +63,8 @@ struct Program {
   struct Kernel {
     std::string name;
     PackedFunction function = nullptr;
+    bool is_on_gpu = false;
+    size_t alignment = 1;  ///< What it assumes of a tensor, if more than its elements need.
   };
 
   /// Refuses a name that no function has.
@@ -68,6 +76,8 @@ struct Program {
   uint64_t thread_workspace_bytes;
   std::vector<DLDevice> devices;
   DLDevice host{};
+  Gpu* gpu = nullptr;  ///< Null unless one of the devices is a GPU.
+  std::unique_ptr<GpuSession> session;
   std::vector<Kernel> kernels;
   std::vector<Value> literals;  ///< Keeps those of the operations alive.
   std::vector<Function> functions;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/core/memory.hpp"
+#include "runtime/core/transfer.hpp"
 #include "runtime/formats/message.hpp"
 #include "runtime/vm/heap.hpp"
 
@@ -27,22 +28,23 @@ Record& record_of(const Value& value) {
   return as<Record>(value, value.kind() == Kind::Closure ? Kind::Closure : Kind::Adt);
 }
 
-formats::TensorType type_of(const DLTensor& tensor) {
-  const std::span<const int64_t> shape = shape_of(tensor);
-  return {tensor.dtype, {shape.begin(), shape.end()}};
-}
+/// The host has other names, which the user never sees.
+DLDevice public_device(DLDevice device) { return is_gpu(device) ? device : kHost; }
 
-Value make_tensor(Storage::Origin origin, std::byte* data, const DLTensor& like,
-                  std::shared_ptr<const void> owner) {
+Value make_tensor(Storage::Origin origin, const DLTensor& like, std::shared_ptr<const void> owner) {
   auto* storage = new Storage(origin, std::move(owner));
   const Value holder(storage);
-  storage->data = data;
-  storage->bytes = (like.dtype.bits + 7) / 8;
-  for (const int64_t extent : shape_of(like)) storage->bytes *= extent;
+  const bool is_on_gpu = is_gpu(like.device);
+  storage->device = public_device(like.device);
+  storage->data = is_on_gpu ? static_cast<std::byte*>(like.data) : data_of(like);
+  storage->bytes = compact_bytes(like);
   const bool is_bool = formats::same_dtype(like.dtype, formats::kTvmBool);
-  return Value(new (operator new(Tensor::size_for(like.ndim))) Tensor(
-      storage, {data, storage->device, 0, is_bool ? formats::kTvmBool : like.dtype}, shape_of(like),
-      storage->bytes));
+  const DLTensor elements{.data = storage->data,
+                          .device = storage->device,
+                          .dtype = is_bool ? formats::kTvmBool : like.dtype,
+                          .byte_offset = is_on_gpu ? like.byte_offset : 0};
+  return Value(new (operator new(Tensor::size_for(like.ndim)))
+                   Tensor(storage, elements, shape_of(like), storage->bytes));
 }
 
 /// A tensor that the user has, and the value that keeps its elements.
@@ -66,10 +68,10 @@ OwnedTensor share_tensor(Value tensor) {
   }
   auto* shared = new Export{{}, std::move(tensor), std::move(numbers)};
   int64_t* shape = shared->shape_and_strides.data();
-  shared->managed = {
-      {elements.data, {kDLCPU, 0}, rank, public_dtype(elements.dtype), shape, shape + rank, 0},
-      shared,
-      delete_export};
+  shared->managed = {{elements.data, public_device(elements.device), rank,
+                      public_dtype(elements.dtype), shape, shape + rank, elements.byte_offset},
+                     shared,
+                     delete_export};
   return OwnedTensor(&shared->managed);
 }
 
@@ -94,25 +96,24 @@ Value::~Value() {
 
 Value Value::allocate(const formats::TensorType& type) {
   const std::shared_ptr<std::byte> memory = allocate_lasting(type.bytes());
-  return make_tensor(Storage::Origin::Copy, memory.get(),
-                     {.ndim = static_cast<int>(type.shape.size()),
-                      .dtype = type.dtype,
-                      .shape = const_cast<int64_t*>(type.shape.data())},
-                     memory);
+  return make_tensor(Storage::Origin::Copy, view_of(type, memory.get()), memory);
 }
 
-Value Value::copy(const DLTensor& tensor) {
-  Value result = allocate(type_of(tensor));
-  gather(tensor, data_of(result.tensor()));
+Value Value::copy_to(DLDevice device, const DLTensor& tensor, GpuQueue* queue) {
+  const formats::TensorType type = type_of(tensor);
+  const GpuMemory memory = is_gpu(device) ? allocate_on(device, type.bytes(), queue) : nullptr;
+  Value result =
+      memory ? make_tensor(Storage::Origin::Copy, view_of(type, memory.get(), device), memory)
+             : allocate(type);
+  copy_tensor(tensor, result.tensor(), queue);
   return result;
 }
 
 Value Value::borrow(const DLTensor& tensor, std::shared_ptr<const void> owner) {
-  const bool is_usable =
-      tensor.data != nullptr && is_compact(tensor) &&
-      reinterpret_cast<uintptr_t>(data_of(tensor)) % ((tensor.dtype.bits + 7) / 8) == 0;
+  const bool is_usable = tensor.data != nullptr && is_compact(tensor) &&
+                         start_of(tensor) % ((tensor.dtype.bits + 7) / 8) == 0;
   if (!is_usable) return copy(tensor);
-  return make_tensor(Storage::Origin::Borrowed, data_of(tensor), tensor, std::move(owner));
+  return make_tensor(Storage::Origin::Borrowed, tensor, std::move(owner));
 }
 
 Value Value::adt(int32_t tag, std::span<const Value> fields) {
@@ -152,25 +153,27 @@ bool Value::is_exclusive() const {
 
 Value view_on(const Value& tensor, DLDevice device) {
   const auto& source = as<Tensor>(tensor, Kind::Tensor);
-  const DLTensor& elements = source.dlpack;
+  DLTensor elements = source.dlpack;
+  elements.device = device;
   return Value(new (operator new(Tensor::size_for(elements.ndim)))
-                   Tensor(source.storage, {elements.data, device, 0, elements.dtype},
-                          shape_of(elements), source.bytes));
+                   Tensor(source.storage, elements, shape_of(elements), source.bytes));
 }
 
-OwnedTensor export_tensor(Value tensor) {
+OwnedTensor export_tensor(Value tensor, DLDevice device, GpuQueue* queue) {
   // An empty tensor may have extents that are too large for strides.
   if (const std::span shape = shape_of(tensor.tensor()); !shape.empty() && shape.front() == 0)
     formats::TensorType{tensor.tensor().dtype, {shape.begin(), shape.end()}}.verify("a result");
   // A small result must not keep a large block from the pool for as long as the user likes.
   constexpr uint64_t kMaxCapacityToSize = 4;
   const auto& source = as<Tensor>(tensor, Kind::Tensor);
-  if (tensor.is_exclusive() && source.storage->capacity <= kMaxCapacityToSize * source.bytes) {
+  // Much that takes DLPack ignores an offset.
+  const bool is_in_place =
+      is_gpu(device) == is_gpu(source.dlpack.device) && source.dlpack.byte_offset == 0;
+  if (is_in_place && tensor.is_exclusive() &&
+      source.storage->capacity <= kMaxCapacityToSize * source.bytes) {
     return share_tensor(std::move(tensor));
   }
-  OwnedTensor copy = allocate_tensor(type_of(source.dlpack));
-  gather(source.dlpack, data_of(copy->dl_tensor));
-  return copy;
+  return copy_to(device, source.dlpack, queue);
 }
 
 OwnedTensor export_front(Value tensor, size_t axis, int64_t length) {

@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "runtime/core/gpu.hpp"
 #include "runtime/core/tensor.hpp"
 #include "runtime/formats/tensor_type.hpp"
 
@@ -36,13 +37,14 @@ class Value {
   }
   ~Value();
 
-  // The tensors that these take are in host memory, and their types and shapes have been checked.
+  // The tensors that these take have been checked. Queues are as runtime/core/transfer.hpp says.
   // Kernels may read what they make, but never write to it.
 
   /// An uninitialised tensor, for the caller to fill through tensor().data.
   static Value allocate(const formats::TensorType& type);
   /// A compact copy of a tensor with any strides.
-  static Value copy(const DLTensor& tensor);
+  static Value copy_to(DLDevice device, const DLTensor& tensor, GpuQueue* queue);
+  static Value copy(const DLTensor& tensor) { return copy_to(tensor.device, tensor, nullptr); }
   /// Refers to the tensor's elements where they are, unless they have gaps or are not aligned to
   /// their own size, and then copies them. Results may refer to them too, so they must last as long
   /// as `owner`, or if that is null, as long as any result.
@@ -55,7 +57,7 @@ class Value {
 
   // Each of these refuses a value of another kind.
 
-  /// It is compact, with null strides, no byte offset, and TVM's spelling of bool.
+  /// It is compact, with null strides and TVM's spelling of bool. Only a GPU's has a byte offset.
   const DLTensor& tensor() const;
   int32_t tag() const;
   /// The index of a closure's function.
@@ -75,9 +77,9 @@ class Value {
 };
 
 /// A tensor for the user that shares its elements with nothing, as allocate_tensor's do. They are
-/// copied unless the value is exclusive and fills much of its storage, so take what you need from
-/// an ADT, let go of the ADT, and move each tensor in.
-OwnedTensor export_tensor(Value tensor);
+/// copied unless the value is on `device`, is exclusive and fills much of its storage, so take what
+/// you need from an ADT, let go of the ADT, and move each tensor in.
+OwnedTensor export_tensor(Value tensor, DLDevice device = kHost, GpuQueue* queue = nullptr);
 
 /// The first `length` slices of a tensor along `axis`, where they lie.
 OwnedTensor export_front(Value tensor, size_t axis, int64_t length);
