@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/codegen.hpp"
 #include "driver/cache.hpp"
+#include "driver/kernels.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/whole.hpp"
 #include "emit/kernel_library.hpp"
@@ -88,8 +89,7 @@ std::vector<std::byte> build(const Description& description, const Target& targe
   dump.kernel(file, "loops", [&] { return to_string(function); });
   llvm_backend::ObjectCode code =
       llvm_backend::generate(function, symbol, target, dump.is_enabled());
-  dump.kernel(file, "ll", [&] { return code.llvm_ir; });
-  dump.kernel(file, "s", [&] { return code.assembly; });
+  dump_code(dump, file, function, code);
   return package_kernel(metadata_of(description, function), code.elf, target);
 }
 

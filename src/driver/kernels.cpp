@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emit/assembly.hpp"
+#include "schedule/gpu/schedule.hpp"
 #include "support/parallel.hpp"
 
 namespace ferrule {
@@ -49,6 +50,14 @@ Program::Kernel describe(std::string symbol, const Sym& flops, const loops::Func
 
 }  // namespace
 
+void dump_code(const Dump& dump, const std::string& name, const loops::Function& function,
+               const llvm_backend::ObjectCode& code) {
+  dump.kernel(name, "ll", [&] { return code.llvm_ir; });
+  dump.kernel(name, "s", [&] { return code.assembly; });
+  if (function.device != kDLCPU)
+    dump.kernel(name, function.device == kDLCUDA ? "cu" : "cl", [&] { return code.device_source; });
+}
+
 int KernelSet::add(const Kernel& kernel, bool is_on_gpu) {
   return add((is_on_gpu ? "gpu\n" : "") + to_string(kernel),
              {.kernel = kernel, .is_on_gpu = is_on_gpu});
@@ -89,7 +98,10 @@ void KernelSet::generate() {
 void KernelSet::generate(size_t number) {
   Entry& entry = entries_[number];
   const std::optional<Kernel>& kernel = entry.kernel;
-  if (kernel) entry.schedule = cpu::schedule(*kernel, *target_);
+  if (kernel) {
+    entry.schedule = entry.is_on_gpu ? gpu::schedule(*kernel, target_->gpu.value())
+                                     : cpu::schedule(*kernel, *target_);
+  }
   loops::Function& function = entry.schedule.function;
   const std::string symbol = entry.callee ? entry.description.symbol
                                           : fmt::format("{}{}_{}{}", symbol_prefix(options_->name),
@@ -103,8 +115,7 @@ void KernelSet::generate(size_t number) {
 
   llvm_backend::ObjectCode code =
       llvm_backend::generate(function, symbol, *target_, dump_->is_enabled(), entry.callee);
-  dump_->kernel(symbol, "ll", [&] { return code.llvm_ir; });
-  dump_->kernel(symbol, "s", [&] { return code.assembly; });
+  dump_code(*dump_, symbol, function, code);
   objects_[number] = std::move(code.elf);
   function.body.clear();
 }

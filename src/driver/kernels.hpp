@@ -17,6 +17,10 @@
 
 namespace ferrule {
 
+/// Writes the listings of a function's code.
+void dump_code(const Dump& dump, const std::string& name, const loops::Function& function,
+               const llvm_backend::ObjectCode& code);
+
 class KernelSet {
  public:
   /// `suffix` ends each symbol.

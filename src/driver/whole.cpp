@@ -9,6 +9,7 @@
 #include "loops/lower.hpp"
 #include "schedule/cpu/in_place.hpp"
 #include "schedule/cpu/schedule.hpp"
+#include "schedule/gpu/schedule.hpp"
 
 namespace ferrule {
 namespace {
@@ -64,6 +65,7 @@ class WholeScheduler {
         dump_(dump) {}
 
   WholeFunction run(const std::vector<int>& assigned) {
+    if (target_.gpu) result_.function.device = target_.gpu->type;
     const Fusion fusion = fuse(graph_);
     dump_.step("fused", [&] { return to_string(graph_, fusion); });
     std::vector<LoweredGroup> groups;
@@ -91,6 +93,11 @@ class WholeScheduler {
   }
 
  private:
+  Schedule schedule_for_target(const Kernel& kernel, const Setting& setting) const {
+    return target_.gpu ? gpu::schedule(kernel, *target_.gpu, setting.choose)
+                       : cpu::schedule(kernel, target_, setting);
+  }
+
   Schedule schedule(const Kernel& kernel, std::set<int> warm_outputs) {
     const std::string name = fmt::format("kernel{}", kernels_++);
     dump_.kernel(name, "stages", [&] { return to_string(kernel); });
@@ -107,7 +114,7 @@ class WholeScheduler {
         result_.choices.push_back(choice);
       return choice.value;
     };
-    return cpu::schedule(kernel, target_, {choose, argument_bytes_, std::move(warm_outputs)});
+    return schedule_for_target(kernel, {choose, argument_bytes_, std::move(warm_outputs)});
   }
 
   /// What one kernel hands to another, and what replaces an input that has just been read.
@@ -133,7 +140,7 @@ class WholeScheduler {
       if (update == updates_.end() || kernel.buffers[output].role != Buffer::Role::Output) continue;
       for (int input = 0; input < nodes.size(); ++input) {
         if (storage_of(graph_, nodes[input]) != update->second) continue;
-        if (!trial) trial = cpu::schedule(kernel, target_, setting);
+        if (!trial) trial = schedule_for_target(kernel, setting);
         if (!trial->in_place.contains({input, output})) early.insert(output);
       }
     }

@@ -5,6 +5,8 @@
 #include <functional>
 #include <string>
 
+#include "loops/kernel.hpp"
+
 namespace ferrule {
 
 struct Choice {
@@ -17,5 +19,8 @@ struct Choice {
 
 /// Sees each choice as the schedule would make it, and returns a value in its range.
 using Chooser = std::function<int64_t(const Choice&)>;
+
+/// The value of a choice about one stage, whose name goes before the choice's own.
+int64_t offer(const Chooser& choose, const Kernel& kernel, size_t stage, Choice choice);
 
 }  // namespace ferrule

@@ -38,7 +38,7 @@ Sym Point::resolve(const Sym& index) const {
 }
 
 Point Point::with(const Indices& leaves, const Indices& indices) const {
-  Point result{axes, variables, lanes, {}};
+  Point result{axes, variables, lanes, {}, registers};
   for (size_t i = 0; i < leaves.size(); ++i) {
     const Atom* leaf = leaves[i].atom();
     if (leaf == nullptr) continue;  // Its extent is 1.
@@ -50,7 +50,9 @@ Point Point::with(const Indices& leaves, const Indices& indices) const {
 
 Point Point::in_lane(int lane) const {
   const Substitution fix = leaf_to(lanes.lane(), lane);
-  Point result{substitute(axes, fix), variables, {0, 1, substitute(lanes.active, fix)}, {}};
+  Point result{
+      substitute(axes, fix), variables, {0, 1, substitute(lanes.active, fix)}, {}, registers};
+  result.lanes.place = lanes.place + lane;
   for (auto& [number, value] : result.variables) value = substitute(value, fix);
   return result;
 }
@@ -71,7 +73,8 @@ bool is_constant_along_rows(const expr::Read& read, int first_axis) {
   });
 }
 
-Vectorizer::Vectorizer(const Kernel& kernel, loops::Builder& builder) : builder_(&builder) {
+Vectorizer::Vectorizer(const Kernel& kernel, loops::Builder& builder, bool is_in_grid)
+    : builder_(&builder), is_in_grid_(is_in_grid) {
   for (const Buffer& buffer : kernel.buffers) held_.push_back(Region::whole(buffer.type.shape));
 }
 
@@ -170,6 +173,10 @@ Temp Vectorizer::mask(const std::vector<Sym>& conditions, const Lanes& lanes) co
 }
 
 Temp Vectorizer::load(const Expr& node, const expr::Read& read, const Point& point) const {
+  if (const auto found = point.registers.find(read.buffer); found != point.registers.end()) {
+    const Temp value = found->second;
+    return value.lanes == 1 ? value : builder_->slice(value, point.lanes.place, point.lanes.count);
+  }
   const Sym position = offset(read.buffer, read.indices, point);
   // Lanes that don't exist may still be read, as long as they are inside the buffer.
   const bool safe =
@@ -289,17 +296,22 @@ Temp Vectorizer::look_up(const Expr& node, const expr::Lookup& lookup, Point& po
   if (!point.lanes.active.empty()) return lane_by_lane(node, point);
   const Temp index = evaluate(node.argument(0), point);
   if (index.lanes > 1) return lane_by_lane(node, point);
+  Point inner =
+      point.with({lookup.variable}, {checked_index(index, lookup.extent, lookup.complaint)});
+  return evaluate(node.argument(1), inner);
+}
 
+Sym Vectorizer::checked_index(Temp index, const Sym& extent, const std::string& complaint) const {
   // As unsigned numbers, the negative indices are too large as well.
   const auto as_unsigned = [&](Temp value) {
     return builder_->apply(Op::Bitcast, DType::U64, {value});
   };
-  builder_->require(
-      builder_->apply(Op::Less, DType::Bool,
-                      {as_unsigned(index), as_unsigned(builder_->index(lookup.extent))}),
-      lookup.complaint);
-  Point inner = point.with({lookup.variable}, {builder_->bind("pick", index, lookup.extent)});
-  return evaluate(node.argument(1), inner);
+  const Temp is_inside = builder_->apply(
+      Op::Less, DType::Bool, {as_unsigned(index), as_unsigned(builder_->index(extent))});
+  builder_->require(is_inside, complaint);
+  if (is_in_grid_)
+    index = builder_->apply(Op::Select, DType::I64, {is_inside, index, builder_->index(0)});
+  return builder_->bind("pick", index, extent);
 }
 
 void Vectorizer::store(const Stage& stage, const Point& point, Temp value, bool is_streamed) const {

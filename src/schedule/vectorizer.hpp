@@ -34,6 +34,8 @@ struct Lanes {
     Sym lanes_before;
   };
   std::optional<RowEnd> row_end;
+  /// Which lane of a wider vector this is, if it is one on its own.
+  int place = 0;
 
   Sym lane() const { return Sym::variable("lane", 0, count); }
   Sym index() const { return first + lane(); }
@@ -47,6 +49,8 @@ struct Point {
   Lanes lanes;
   /// The nodes already evaluated here.
   std::unordered_map<const void*, loops::Temp> values;
+  /// The buffers that are in registers, with what every read of each gives here.
+  std::map<int, loops::Temp> registers;
 
   Sym resolve(const Sym& index) const;
   Indices resolve(const Indices& indices) const;
@@ -65,7 +69,8 @@ bool is_constant_along_rows(const expr::Read& read, int first_axis);
 
 class Vectorizer {
  public:
-  Vectorizer(const Kernel& kernel, loops::Builder& builder);
+  /// In a grid, the code after a failed requirement runs too.
+  Vectorizer(const Kernel& kernel, loops::Builder& builder, bool is_in_grid = false);
 
   loops::Builder& builder() const { return *builder_; }
   /// Says which part of a buffer is in memory. At first, all of each is.
@@ -80,6 +85,10 @@ class Vectorizer {
   /// small to overlap long chains of them by itself.
   void compute(std::span<const Stage> stages, std::span<Point> points,
                const std::set<int>& streamed = {}) const;
+  void store(const Stage& stage, const Point& point, loops::Temp value,
+             bool is_streamed = false) const;
+  /// A variable with the value of an int64 scalar. The kernel fails unless that is in [0, extent).
+  Sym checked_index(loops::Temp index, const Sym& extent, const std::string& complaint) const;
   /// True in the lanes where no condition is negative.
   loops::Temp mask(const std::vector<Sym>& conditions, const Lanes& lanes) const;
 
@@ -94,7 +103,6 @@ class Vectorizer {
  private:
   void evaluate_together(const Expr& value, std::span<Point> points) const;
   loops::Temp load(const Expr& node, const expr::Read& read, const Point& point) const;
-  void store(const Stage& stage, const Point& point, loops::Temp value, bool is_streamed) const;
   std::optional<loops::Temp> load_nearby(int buffer, DType dtype, const Sym& position,
                                          const Lanes& lanes) const;
   loops::Temp choose(const Expr& node, const expr::Guard& guard, const Point& point) const;
@@ -102,6 +110,7 @@ class Vectorizer {
   loops::Temp lane_by_lane(const Expr& node, const Point& point) const;
 
   loops::Builder* builder_;
+  bool is_in_grid_;
   std::vector<Region> held_;
 };
 

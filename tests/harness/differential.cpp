@@ -101,7 +101,7 @@ std::optional<std::string> find_fault(const Case& example, const Target& target)
 
   std::string step = "compiling";
   try {
-    if (!is_emulated(target)) {
+    if (!is_emulated(target) && !target.gpu) {
       const CompiledModel folder = compile(example.graph, target, Format::Tvm);
       for (const Edge edge : {Edge::End, Edge::Start}) {
         step = edge == Edge::End ? "with guards after buffers" : "with guards before buffers";

@@ -22,7 +22,8 @@ struct Case {
 
 /// What goes wrong, if anything, when the case is compiled for `target` and run: on the guarded
 /// executor, and as an artifact on the runtime with one and with three threads. The host must have
-/// the target's features, unless it is AArch64: that code runs emulated, as an artifact alone.
+/// the target's features, unless it is AArch64: that code runs emulated. It and a GPU's run as an
+/// artifact alone.
 std::optional<std::string> find_fault(const Case& example, const Target& target);
 
 /// Throws Error if the outputs of a graph are not as expected.

@@ -92,7 +92,7 @@ std::optional<std::string> find_fault(const FreeCase& example, const Target& tar
   std::string step = "compiling";
   try {
     std::optional<CompiledModel> folder;
-    if (!is_emulated(target))
+    if (!is_emulated(target) && !target.gpu)
       folder = compile_graph(graph, target, {.executor = Executor::Vm, .format = Format::Tvm});
     const CompiledModel artifact = compile_graph(graph, target, {.executor = Executor::Vm});
     const Convolutions convolutions = convolutions_of(graph, target);

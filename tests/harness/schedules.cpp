@@ -4,6 +4,7 @@
 
 #include "loops/lower.hpp"
 #include "passes/passes.hpp"
+#include "schedule/gpu/schedule.hpp"
 
 namespace ferrule::harness {
 
@@ -13,8 +14,10 @@ std::vector<Schedule> schedules_of(const Graph& graph, const Target& target) {
   std::vector<Schedule> schedules;
   for (const std::vector<NodeId>& group : fusion.groups) {
     const Node& node = optimized[group.front()];
-    if (!is_control(node) && !is_external(node))
-      schedules.push_back(cpu::schedule(lower(optimized, fusion, group).kernel, target));
+    if (is_control(node) || is_external(node) || is_reshape(optimized, group.front())) continue;
+    const Kernel kernel = lower(optimized, fusion, group).kernel;
+    schedules.push_back(target.gpu && !node.is<Sort>() ? gpu::schedule(kernel, *target.gpu)
+                                                       : cpu::schedule(kernel, target));
   }
   return schedules;
 }

@@ -73,11 +73,15 @@ ObjectCode generate(const loops::Function& function, const std::string& symbol,
       LLVMCreateTargetDataLayout(machine.get()));
   LLVMSetModuleDataLayout(module.get(), layout.get());
 
-  define_packed_function(module, function, symbol, callee);
+  c_backend::DeviceCode device_code;
+  if (target.gpu && function.device != kDLCPU)
+    device_code = c_backend::generate(function, symbol, *target.gpu);
+  define_packed_function(module, function, symbol, callee, device_code);
   verify_and_optimize(module.get(), machine.get());
 
   ObjectCode code;
   if (with_text) {
+    code.device_source = std::move(device_code.source);
     code.llvm_ir = Message(LLVMPrintModuleToString(module.get())).get();
     // Emitting changes a module, so the listing comes from a copy.
     const Owned<LLVMModuleRef, LLVMDisposeModule> copy(LLVMCloneModule(module.get()));

@@ -14,8 +14,9 @@ namespace ferrule::llvm_backend {
 
 struct ObjectCode {
   std::vector<std::byte> elf;  ///< A relocatable file that needs no library.
-  std::string llvm_ir;         ///< These two are filled in only on request.
+  std::string llvm_ir;         ///< These are filled in only on request.
   std::string assembly;
+  std::string device_source;
 };
 
 /// A packed function that another object defines.
@@ -25,7 +26,8 @@ struct Callee {
 };
 
 /// Defines `symbol` as a packed function that checks its arguments and runs `function`, or else
-/// passes them to `callee`. Any number of threads may call this at once.
+/// passes them to `callee`. A GPU function carries its device code. Any number of threads may call
+/// this at once.
 ObjectCode generate(const loops::Function& function, const std::string& symbol,
                     const Target& target, bool with_text, const std::optional<Callee>& callee = {});
 

@@ -4,8 +4,10 @@
 #include <bit>
 #include <cstddef>
 
-#include "codegen/llvm/statements.hpp"
+#include "codegen/llvm/frame.hpp"
+#include "codegen/llvm/grids.hpp"
 #include "codegen/llvm/static_arguments.hpp"
+#include "runtime/formats/device_program.hpp"
 #include "runtime/formats/tensor_type.hpp"
 #include "support/overloaded.hpp"
 
@@ -14,9 +16,6 @@ namespace {
 
 using Declared = loops::Buffer::Declared;
 using Scope = loops::Buffer::Scope;
-
-/// Of a packed argument, and of each field of a task's closure.
-constexpr int64_t kWordBytes = 8;
 
 /// Whether a block writes to thread scratch outside its parallel loops.
 bool uses_thread_scratch(const loops::Function& function, const loops::Block& block) {
@@ -37,84 +36,6 @@ bool uses_thread_scratch(const loops::Function& function, const loops::Block& bl
   });
 }
 
-/// The part that a kernel's entry and its tasks have in common.
-class Frame {
- public:
-  Frame(const Module& module, const loops::Function& function, const std::string& name,
-        std::vector<TypeRef> parameters)
-      : out(module, name, std::move(parameters)),
-        environment{IndexEmitter(out), std::vector<ValueRef>(function.buffers.size())},
-        function_(function) {
-    for (size_t i = 0; i < function.buffers.size(); ++i) {
-      if (const std::optional<Array>& contents = function.buffers[i].contents)
-        environment.buffers[i] = module.data(fmt::format(".constant{}", i), contents->bytes());
-    }
-    environment.fail = [this](const std::string& complaint) { fail(out.module().text(complaint)); };
-  }
-
-  void fail(ValueRef complaint) const {
-    call_hook("__TVMAPISetLastError", LLVMVoidTypeInContext(out.module().context()), {complaint});
-    leave(-1);
-  }
-
-  /// The loader stores each hook's address in a variable. Every object defines those that it uses.
-  ValueRef call_hook(const char* name, TypeRef result, std::vector<ValueRef> arguments) const {
-    const Module& module = out.module();
-    ValueRef variable = LLVMGetNamedGlobal(module.get(), name);
-    if (variable == nullptr) {
-      variable = LLVMAddGlobal(module.get(), module.pointer(), name);
-      LLVMSetInitializer(variable, LLVMConstNull(module.pointer()));
-      LLVMSetLinkage(variable, LLVMWeakAnyLinkage);
-      LLVMSetVisibility(variable, LLVMProtectedVisibility);
-    }
-    return out.call(result, out.load(module.pointer(), variable), std::move(arguments));
-  }
-
-  void require(ValueRef condition, const std::string& complaint) const {
-    out.branch(condition, {}, [&] { environment.fail(complaint); });
-  }
-
-  /// Takes one block of scratch memory for the buffers of this call, or thread, or both.
-  void allocate(bool for_call, bool for_thread) {
-    const Module& module = out.module();
-    std::vector<std::pair<size_t, Sym>> offsets;
-    Sym total = 0;
-    for (size_t i = 0; i < function_.buffers.size(); ++i) {
-      const loops::Buffer& buffer = function_.buffers[i];
-      if (!(for_call && buffer.scope == Scope::Call) &&
-          !(for_thread && buffer.scope == Scope::Thread))
-        continue;
-      offsets.emplace_back(i, total);
-      total += padded_bytes(buffer);
-    }
-    if (offsets.empty()) return;
-    ValueRef block =
-        call_hook("__TVMBackendAllocWorkspace", module.pointer(),
-                  {module.i32(kDLCPU), module.i32(0), environment.indices.value(max(total, 1)),
-                   module.i32(kDLUInt), module.i32(8)});
-    require(LLVMBuildIsNotNull(out, block, ""),
-            "there is not enough memory for a kernel's workspace");
-    scratch_ = block;
-    for (const auto& [buffer, offset] : offsets)
-      environment.buffers[buffer] = environment.indices.address(block, DType::U8, offset);
-  }
-
-  void leave(int status) const {
-    const Module& module = out.module();
-    if (scratch_ != nullptr)
-      call_hook("__TVMBackendFreeWorkspace", module.integer(32),
-                {module.i32(kDLCPU), module.i32(0), scratch_});
-    LLVMBuildRet(out, module.i32(status));
-  }
-
-  Writer out;
-  Environment environment;
-
- private:
-  const loops::Function& function_;
-  ValueRef scratch_ = nullptr;
-};
-
 class PackedFunction {
  public:
   PackedFunction(const Module& module, const loops::Function& function, const std::string& symbol)
@@ -125,10 +46,14 @@ class PackedFunction {
                {module.pointer(), module.pointer(), module.integer(32), module.pointer(),
                 module.pointer(), module.pointer()}) {}
 
-  void define() {
+  void define(const c_backend::DeviceCode& device_code) {
     unpack_arguments();
     entry_.allocate(true, uses_thread_scratch(function_, function_.body));
     entry_.environment.launch = [this](const loops::For& loop) { launch(loop); };
+    size_t grids = 0;
+    entry_.environment.queue = [&](const loops::Grid& grid) {
+      queue_grid(entry_, device_code, grids++, grid);
+    };
     StatementEmitter statements(entry_.out, entry_.environment);
     statements.emit(function_.body);
     statements.finish();
@@ -177,12 +102,18 @@ class PackedFunction {
       const Declared type = type_of(position);
       expected.push_back({type.dtype, extents_of(type.shape), complaint_about(position)});
     }
-    check_static_arguments(out, expected, [this](ValueRef complaint) { entry_.fail(complaint); });
+    check_static_arguments(out, expected, function_.device,
+                           [this](ValueRef complaint) { entry_.fail(complaint); });
     for (int position = 0; position < function_.arguments.size(); ++position) {
-      ValueRef tensor = out.load(module_.pointer(), out.parameter(0), position * kWordBytes);
-      entry_.environment.buffers[function_.arguments[position]] =
-          out.load(module_.pointer(), tensor, layout_.data);
+      take_data(position, out.load(module_.pointer(), out.parameter(0), position * kWordBytes));
     }
+  }
+
+  void take_data(int position, ValueRef tensor) {
+    const int buffer = function_.arguments[position];
+    entry_.environment.buffers[buffer] = entry_.out.load(module_.pointer(), tensor, layout_.data);
+    if (function_.device != kDLCPU)
+      entry_.offsets[buffer] = entry_.out.load(module_.integer(64), tensor, layout_.byte_offset);
   }
 
   Declared type_of(int position) const {
@@ -192,8 +123,13 @@ class PackedFunction {
 
   std::string complaint_about(int position) const {
     const Declared type = type_of(position);
-    return fmt::format("argument {} of {} must be a compact {} tensor of shape {} on the CPU",
-                       position, symbol_, formats::dtype_name(type.dtype), to_string(type.shape));
+    return fmt::format("argument {} of {} must be a compact {} tensor of shape {} on the {}",
+                       position, symbol_, formats::dtype_name(type.dtype), to_string(type.shape),
+                       function_.device == kDLCPU
+                           ? "CPU"
+                           : fmt::format("{} GPU, aligned to {} bytes",
+                                         function_.device == kDLCUDA ? "CUDA" : "OpenCL",
+                                         formats::kDeviceAlignment));
   }
 
   void require_of(int position, const std::vector<ValueRef>& conditions) const {
@@ -216,13 +152,12 @@ class PackedFunction {
     const auto field_is = [&](int64_t offset, ValueRef expected) {
       return out.compare(LLVMIntEQ, out.load(LLVMTypeOf(expected), tensor, offset), expected);
     };
-    require_of(position, {field_is(layout_.device, cpu_device(module_)),
-                          field_is(layout_.ndim, module_.i32(std::ssize(type.shape))),
-                          field_is(layout_.dtype, module_.i32(std::bit_cast<int32_t>(type.dtype))),
-                          field_is(layout_.byte_offset, module_.i64(0))});
+    require_of(position,
+               {is_placed_on(out, tensor, function_.device),
+                field_is(layout_.ndim, module_.i32(std::ssize(type.shape))),
+                field_is(layout_.dtype, module_.i32(std::bit_cast<int32_t>(type.dtype)))});
 
-    entry_.environment.buffers[function_.arguments[position]] =
-        out.load(module_.pointer(), tensor, layout_.data);
+    take_data(position, tensor);
     for (size_t axis = 0; axis < type.shape.size(); ++axis) {
       const Sym& extent = type.shape[axis];
       if (extent.atom() == nullptr || !extent.atom()->is_leaf() ||
@@ -326,9 +261,10 @@ class PackedFunction {
 }  // namespace
 
 void define_packed_function(const Module& module, const loops::Function& function,
-                            const std::string& symbol, const std::optional<Callee>& callee) {
+                            const std::string& symbol, const std::optional<Callee>& callee,
+                            const c_backend::DeviceCode& device_code) {
   PackedFunction packed(module, function, symbol);
-  callee ? packed.define_as_call(*callee) : packed.define();
+  callee ? packed.define_as_call(*callee) : packed.define(device_code);
 }
 
 }  // namespace ferrule::llvm_backend

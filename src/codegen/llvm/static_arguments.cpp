@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "runtime/formats/device_program.hpp"
+
 namespace ferrule::llvm_backend {
 namespace {
 
@@ -24,9 +26,9 @@ struct Axis {
 
 class Checker {
  public:
-  Checker(const Writer& out, std::span<const StaticArgument> arguments,
+  Checker(const Writer& out, std::span<const StaticArgument> arguments, DLDeviceType device,
           const std::function<void(ValueRef)>& fail)
-      : out_(out), module_(out.module()), fail_(fail) {
+      : out_(out), module_(out.module()), device_(device), fail_(fail) {
     std::vector<Row> rows;
     std::vector<Axis> axes;
     std::string complaints;
@@ -52,10 +54,8 @@ class Checker {
     require(row, {is_tensor_code(out_, code), LLVMBuildIsNotNull(out_, tensor, "")});
 
     ValueRef rank = out_.load(i32, row, offsetof(Row, rank));
-    require(row,
-            {holds(tensor, layout_.device, cpu_device(module_)), holds(tensor, layout_.ndim, rank),
-             holds(tensor, layout_.dtype, out_.load(i32, row)),
-             holds(tensor, layout_.byte_offset, module_.i64(0))});
+    require(row, {is_placed_on(out_, tensor, device_), holds(tensor, layout_.ndim, rank),
+                  holds(tensor, layout_.dtype, out_.load(i32, row))});
     out_.branch(LLVMBuildIsNotNull(out_, rank, ""), [&] {
       out_.loop(module_.i64(0), LLVMBuildZExt(out_, rank, i64, ""),
                 [&](ValueRef axis) { check_axis(row, tensor, axis); });
@@ -98,6 +98,7 @@ class Checker {
 
   const Writer& out_;
   const Module& module_;
+  DLDeviceType device_;
   const TensorLayout layout_{module_.target().pointer_bytes()};
   const std::function<void(ValueRef)>& fail_;
   ValueRef rows_ = nullptr;
@@ -114,16 +115,26 @@ ValueRef is_tensor_code(const Writer& out, ValueRef code) {
   return any;
 }
 
-ValueRef cpu_device(const Module& module) {
+ValueRef is_placed_on(const Writer& out, ValueRef tensor, DLDeviceType device) {
+  const Module& module = out.module();
+  const TensorLayout layout{module.target().pointer_bytes()};
   // Firmware's compilers give an enum one byte, and the padding after it may hold anything.
-  const bool is_short = module.target().architecture == Architecture::CortexM;
-  return LLVMConstInt(module.integer(is_short ? 8 : 32), kDLCPU, 0);
+  TypeRef type = module.integer(module.target().architecture == Architecture::CortexM ? 8 : 32);
+  ValueRef is_there =
+      out.compare(LLVMIntEQ, out.load(type, tensor, layout.device), LLVMConstInt(type, device, 0));
+  ValueRef excess = out.load(module.integer(64), tensor, layout.byte_offset);
+  // OpenCL's data is the handle of a buffer, whose start is aligned.
+  if (device == kDLCUDA)
+    excess = LLVMBuildAdd(out, excess, out.load(module.integer(64), tensor, layout.data), "");
+  if (device != kDLCPU)
+    excess = LLVMBuildAnd(out, excess, module.i64(formats::kDeviceAlignment - 1), "");
+  return LLVMBuildAnd(out, is_there, LLVMBuildIsNull(out, excess, ""), "");
 }
 
 void check_static_arguments(const Writer& out, std::span<const StaticArgument> arguments,
-                            const std::function<void(ValueRef)>& fail) {
+                            DLDeviceType device, const std::function<void(ValueRef)>& fail) {
   if (arguments.empty()) return;
-  const Checker checker(out, arguments, fail);
+  const Checker checker(out, arguments, device, fail);
   out.loop(out.module().i64(0), out.module().i64(std::ssize(arguments)),
            [&](ValueRef position) { checker.check(position); });
 }

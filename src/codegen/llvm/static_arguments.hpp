@@ -15,7 +15,7 @@ namespace ferrule::llvm_backend {
 struct StaticArgument {
   DLDataType dtype{};
   Extents shape;
-  std::string complaint;  ///< For anything but a compact tensor of that type on the CPU.
+  std::string complaint;  ///< For anything but a compact tensor of that type on the device.
 };
 
 /// The offsets of a DLTensor's fields on the target.
@@ -30,8 +30,8 @@ struct TensorLayout {
   int64_t byte_offset = (strides + pointer_bytes + 7) / 8 * 8;
 };
 
-/// What the device of a tensor on the CPU starts with.
-ValueRef cpu_device(const Module& module);
+/// Whether a DLTensor is on that device, with no offset on the CPU, and aligned on a GPU.
+ValueRef is_placed_on(const Writer& out, ValueRef tensor, DLDeviceType device);
 
 /// Whether a packed value with this i32 type code is a tensor.
 ValueRef is_tensor_code(const Writer& out, ValueRef code);
@@ -39,6 +39,6 @@ ValueRef is_tensor_code(const Writer& out, ValueRef code);
 /// `out` is writing a packed function, which has been given the right number of arguments. `fail`
 /// ends it with the text at a pointer.
 void check_static_arguments(const Writer& out, std::span<const StaticArgument> arguments,
-                            const std::function<void(ValueRef)>& fail);
+                            DLDeviceType device, const std::function<void(ValueRef)>& fail);
 
 }  // namespace ferrule::llvm_backend

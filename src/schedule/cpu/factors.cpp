@@ -23,20 +23,6 @@ const expr::Read* read_behind(const Expr& factor) {
 
 }  // namespace
 
-Shape extents_of_leaves(const Indices& leaves) {
-  Shape shape;
-  for (const Sym& leaf : leaves) shape.push_back(leaf.atom()->extent());
-  return shape;
-}
-
-Substitution leaves_to(Indices leaves, Indices values) {
-  return [leaves = std::move(leaves), values = std::move(values)](const Atom& leaf) {
-    const auto found =
-        std::ranges::find_if(leaves, [&](const Sym& other) { return is_leaf(other, leaf); });
-    return found == leaves.end() ? std::nullopt : std::optional(values[found - leaves.begin()]);
-  };
-}
-
 std::optional<Factors> Factors::match(Kernel& kernel, const Stage& stage) {
   const std::optional<Expr> reduction = reduction_of(stage);
   if (!reduction || reduction->as<expr::Reduction>()->op != Op::Add) return std::nullopt;

@@ -9,11 +9,6 @@
 
 namespace ferrule::cpu {
 
-/// The extent of each axis or variable.
-Shape extents_of_leaves(const Indices& leaves);
-/// Replaces each leaf by the value in the same position.
-Substitution leaves_to(Indices leaves, Indices values);
-
 struct Panel {
   int64_t columns = 1;
   /// The weights may lie in several strands, each with some of the columns of every panel.

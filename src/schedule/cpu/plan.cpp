@@ -205,17 +205,6 @@ int vectors_for_maps(std::span<const Stage> stages, const Target& target) {
   return target.vector_registers >= 32 ? 4 : 3;
 }
 
-std::optional<int> innermost_axis(const Shape& domain) {
-  for (int axis = static_cast<int>(domain.size()); axis-- > 0;) {
-    if (domain[axis] != 1) return axis;
-  }
-  return std::nullopt;
-}
-
-std::optional<Sym> stride_of(const Kernel& kernel, const expr::Read& read, const Sym& leaf) {
-  return stride_along(flatten(read.indices, kernel.buffers[read.buffer].type.shape), leaf);
-}
-
 int64_t task_extent(int64_t extent, int64_t wanted, int64_t unit) {
   wanted = round_up(wanted, unit);
   for (int64_t size = wanted; size <= 2 * wanted && size < extent; size += unit) {

@@ -12,6 +12,7 @@
 
 #include "loops/kernel.hpp"
 #include "schedule/cpu/schedule.hpp"
+#include "schedule/leaves.hpp"
 #include "support/target.hpp"
 
 namespace ferrule::cpu {
@@ -117,12 +118,6 @@ void plan_epilogue(Plan& plan, Kernel& kernel, const Stage& stage, const Target&
 
 /// How many vectors a tile of these maps has, when they share their loops.
 int vectors_for_maps(std::span<const Stage> stages, const Target& target);
-
-/// The last axis that is longer than 1.
-std::optional<int> innermost_axis(const Shape& domain);
-
-/// How far a read moves in its buffer when `leaf` grows by one.
-std::optional<Sym> stride_of(const Kernel& kernel, const expr::Read& read, const Sym& leaf);
 
 /// A multiple of `unit` near `wanted`. It divides `extent` if one does, since a last, shorter task
 /// doubles the code.

@@ -119,15 +119,8 @@ class Scheduler {
 
   void offer(size_t stage, std::string_view name, auto& value, int64_t most,
              std::string meaning) const {
-    if (!setting_.choose || most < 2) return;
-    // Other choices add and remove stages, but leave the buffers' names alone.
-    const int buffer = kernel_.stages[stage].buffer;
-    const auto part =
-        std::ranges::count(std::span(kernel_.stages).first(stage), buffer, &Stage::buffer);
-    const std::string suffix = part > 0 ? fmt::format("_{}", part) : "";
-    const Choice choice{fmt::format("{}{}.{}", kernel_.name_of(buffer), suffix, name), value, 1,
-                        std::max<int64_t>(most, value), std::move(meaning)};
-    value = static_cast<std::remove_reference_t<decltype(value)>>(setting_.choose(choice));
+    value = static_cast<std::remove_reference_t<decltype(value)>>(ferrule::offer(
+        setting_.choose, kernel_, stage, {std::string(name), value, 1, most, std::move(meaning)}));
   }
 
   void offer_task(size_t stage) {

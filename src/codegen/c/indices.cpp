@@ -1,0 +1,118 @@
+#include "codegen/c/indices.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ferrule::c_backend {
+namespace {
+
+/// Whether 32 bits hold every partial sum, in any order, and one more.
+bool is_narrow(const Sym& expression) {
+  double most = std::abs(static_cast<double>(expression.constant_term()));
+  for (const Term& term : expression.terms()) {
+    double magnitude = std::abs(static_cast<double>(term.coefficient));
+    for (const AtomRef& factor : term.factors) {
+      const Sym value = to_sym(factor);
+      magnitude *= std::max(
+          {1.0, -static_cast<double>(value.lowest()), static_cast<double>(value.highest())});
+    }
+    most += magnitude;
+  }
+  return most < INT32_MAX;
+}
+
+std::string_view type_of(const Sym& expression) { return is_narrow(expression) ? "i32" : "i64"; }
+
+int depth_of(const Term& term) {
+  int deepest = -1;
+  any_leaf(Sym::sum({term}), [&](const Atom& leaf) {
+    if (leaf.is_index()) deepest = std::max(deepest, leaf.number);
+    return false;
+  });
+  return deepest;
+}
+
+}  // namespace
+
+std::string IndexPrinter::name_of(const Atom& leaf) {
+  return leaf.is_index() ? fmt::format("{}_{}", leaf.name, leaf.number) : leaf.name;
+}
+
+std::string IndexPrinter::declaration(const Sym& leaf) {
+  return fmt::format("{} {}", type_of(leaf), name_of(*leaf.atom()));
+}
+
+void IndexPrinter::block(const std::string& heading, const std::function<void()>& body) {
+  scopes_.emplace_back();
+  out_->block(heading, body);
+  scopes_.pop_back();
+}
+
+std::string IndexPrinter::value(const Sym& expression) {
+  const int64_t constant = expression.constant_term();
+  if (expression.is_constant()) return std::to_string(constant);
+  // Neighbouring addresses differ only in their constants.
+  const std::string rest = named(expression - constant);
+  if (constant == 0) return rest;
+  return fmt::format("{}{} {} {}", is_narrow(expression) ? "" : "(i64)", rest,
+                     constant < 0 ? '-' : '+', std::abs(constant));
+}
+
+std::string IndexPrinter::all_hold(const std::vector<Sym>& conditions) {
+  std::vector<std::string> parts;
+  parts.reserve(conditions.size());
+  for (const Sym& condition : conditions) parts.push_back(value(condition) + " >= 0");
+  return fmt::to_string(fmt::join(parts, " && "));
+}
+
+std::string IndexPrinter::named(const Sym& expression) {
+  if (expression.is_constant()) return fmt::format("({})", expression.value());
+  const Atom* atom = expression.atom();
+  if (atom != nullptr && atom->is_leaf()) {
+    if (!atom->is_index()) sizes_.insert(expression);
+    return name_of(*atom);
+  }
+  for (const auto& scope : scopes_) {
+    if (const auto found = scope.find(expression); found != scope.end()) return found->second;
+  }
+  const std::string text = atom != nullptr ? compound(*atom) : sum(expression);
+  const std::string& name = scopes_.back()[expression] = fmt::format("i{}_", names_++);
+  out_->line("const {} {} = {};", type_of(expression), name, text);
+  return name;
+}
+
+/// The terms that change least often come first, so that their sum can leave the inner loops.
+std::string IndexPrinter::sum(const Sym& expression) {
+  std::vector<Term> terms(expression.terms().begin(), expression.terms().end());
+  std::ranges::stable_sort(terms, {}, depth_of);
+  std::vector<std::string> parts;
+  for (const Term& term : terms) {
+    std::vector<std::string> factors;
+    for (const AtomRef& factor : term.factors) factors.push_back(named(to_sym(factor)));
+    if (term.coefficient != 1) factors.push_back(std::to_string(term.coefficient));
+    parts.push_back(
+        fmt::format("{}{}", is_narrow(expression) ? "" : "(i64)", fmt::join(factors, " * ")));
+  }
+  if (expression.constant_term() != 0) parts.push_back(std::to_string(expression.constant_term()));
+  return fmt::to_string(fmt::join(parts, " + "));
+}
+
+std::string IndexPrinter::compound(const Atom& atom) {
+  const std::string a = named(atom.left);
+  std::string b = named(atom.right);
+  if (atom.kind == Atom::Kind::Min) return fmt::format("{0} < {1} ? {0} : {1}", a, b);
+  if (atom.kind == Atom::Kind::Max) return fmt::format("{0} < {1} ? {1} : {0}", a, b);
+
+  // A free divisor is zero only where the result is not used, but it must not trap there.
+  if (atom.right.lowest() < 1) b = fmt::format("({0} < 1 ? 1 : {0})", b);
+  const bool is_quotient = atom.kind == Atom::Kind::Div;
+  if (atom.left.lowest() >= 0) {
+    return fmt::format("({0}){1} {2} ({0}){3}",
+                       is_narrow(atom.left) && is_narrow(atom.right) ? "u32" : "u64", a,
+                       is_quotient ? '/' : '%', b);
+  }
+  return is_quotient ? fmt::format("{0} < 0 ? ~(~{0} / {1}) : {0} / {1}", a, b)
+                     : fmt::format("{0} < 0 ? {1} - 1 - ~{0} % {1} : {0} % {1}", a, b);
+}
+
+}  // namespace ferrule::c_backend

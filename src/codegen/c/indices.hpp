@@ -1,0 +1,44 @@
+// Symbolic integers in C. A GPU's registers have 32 bits, so each sum is that narrow if its bounds
+// prove that it fits, and has 64 bits otherwise.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "codegen/c/source.hpp"
+#include "support/sym.hpp"
+
+namespace ferrule::c_backend {
+
+class IndexPrinter {
+ public:
+  explicit IndexPrinter(Source& out) : out_(&out), scopes_(1) {}
+
+  /// Safe as an operand of a comparison. Its parts are first given names, for later ones to share.
+  std::string value(const Sym& expression);
+  /// Whether no condition is negative.
+  std::string all_hold(const std::vector<Sym>& conditions);
+  /// Such as "i32 row3".
+  static std::string declaration(const Sym& leaf);
+  static std::string name_of(const Atom& leaf);
+
+  /// Writes a block. The names that are made inside it are forgotten at its end.
+  void block(const std::string& heading, const std::function<void()>& body);
+
+  /// The free sizes that have been mentioned.
+  const std::set<Sym, SymLess>& sizes() const { return sizes_; }
+
+ private:
+  std::string named(const Sym& expression);
+  std::string sum(const Sym& expression);
+  std::string compound(const Atom& atom);
+
+  Source* out_;
+  std::vector<std::map<Sym, std::string, SymLess>> scopes_;
+  std::set<Sym, SymLess> sizes_;
+  int names_ = 0;
+};
+
+}  // namespace ferrule::c_backend

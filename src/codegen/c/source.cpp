@@ -1,0 +1,48 @@
+#include "codegen/c/source.hpp"
+
+#include <bit>
+#include <cmath>
+
+namespace ferrule::c_backend {
+
+void Source::block(const std::string& heading, const std::function<void()>& body) {
+  line("{} {{", heading);
+  ++depth_;
+  body();
+  --depth_;
+  line("}}");
+}
+
+std::string type_name(DType dtype) {
+  if (dtype == DType::Bool) return "bool";
+  return std::string(short_name_of(dtype == DType::F16 ? DType::U16 : dtype));
+}
+
+std::string stored_type_name(DType dtype, int lanes) {
+  const std::string element = type_name(dtype == DType::Bool ? DType::U8 : dtype);
+  return lanes == 1 ? element : fmt::format("{}x{}", element, lanes);
+}
+
+std::string literal(Scalar value) {
+  const double real = value.as_real();
+  const auto single = static_cast<float>(real);
+  switch (value.dtype()) {
+    case DType::Bool: return value.as_integer() != 0 ? "true" : "false";
+    case DType::F16: return fmt::format("((u16){:#x})", std::bit_cast<uint16_t>(Half(real)));
+    case DType::F32:
+      return std::isfinite(real)
+                 ? fmt::format("({:a}f)", real)
+                 : fmt::format("f32_of_bits({:#x}u)", std::bit_cast<uint32_t>(single));
+    case DType::F64:
+      return std::isfinite(real)
+                 ? fmt::format("({:a})", real)
+                 : fmt::format("f64_of_bits({:#x}ul)", std::bit_cast<uint64_t>(real));
+    default:
+      // The lowest integer has no negation, so it cannot be written as one.
+      if (value.as_integer() == INT64_MIN)
+        return fmt::format("(({})0x8000000000000000ul)", type_name(value.dtype()));
+      return fmt::format("(({}){})", type_name(value.dtype()), value.as_integer());
+  }
+}
+
+}  // namespace ferrule::c_backend

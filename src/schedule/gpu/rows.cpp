@@ -1,0 +1,195 @@
+// The grid of a team of rows.
+#include "schedule/gpu/rows.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace ferrule::gpu {
+namespace {
+
+/// Up to this many turns are written out, so that every sweep shares their loads.
+constexpr int64_t kMaxUnrolledTurns = 16;
+/// The loads that a longer row's loop has in flight.
+constexpr int64_t kLoopTurns = 4;
+
+class RowWriter {
+ public:
+  RowWriter(Emitter& out, const Rows& plan)
+      : out_(out),
+        builder_(out.builder),
+        plan_(plan),
+        row_lanes_(plan.is_across ? plan.lanes : 1),
+        column_lanes_(plan.is_across ? 1 : plan.lanes),
+        rows_(plan.rows() / row_lanes_),
+        columns_(plan.columns() / column_lanes_),
+        turns_(ceil_div(columns_, plan.threads)),
+        block_rows_(kBlockThreads / plan.threads) {}
+
+  void write() {
+    builder_.grid(
+        ceil_div(rows_, block_rows_), kBlockThreads, [&](const Sym& block, const Sym& thread) {
+          thread_ = thread;
+          slot_ = plan_.is_across ? thread % block_rows_ : thread / plan_.threads;
+          part_ = plan_.is_across ? thread / block_rows_ : thread % plan_.threads;
+          const Sym row = block * block_rows_ + slot_;
+          has_row_ = rows_ - 1 - row;
+          const Point origin{Indices(out_.kernel.stages[plan_.members[0].stage].domain.size() +
+                                     plan_.column_leaves.size())};
+          row_ = spread(origin, plan_.row_leaves, out_.clamped("row", row, rows_), row_lanes_);
+          for (int64_t turn = 0; is_unrolled() && turn < turns_.value(); ++turn)
+            unrolled_.push_back(turn_at(turn));
+          const int last = std::ranges::max(plan_.members, {}, &Rows::Member::sweep).sweep;
+          for (int sweep = 0; sweep <= last; ++sweep) write_sweep(sweep);
+        });
+  }
+
+ private:
+  struct Turn {
+    Point point;
+    Sym exists;  ///< Negative past the end of the row.
+  };
+
+  bool is_unrolled() const { return turns_.is_constant() && turns_.value() <= kMaxUnrolledTurns; }
+  const Stage& stage_of(const Rows::Member& member) const {
+    return out_.kernel.stages[member.stage];
+  }
+
+  Turn turn_at(const Sym& turn) {
+    const Sym column = turn * plan_.threads + part_;
+    return {
+        spread(row_, plan_.column_leaves, out_.clamped("column", column, columns_), column_lanes_),
+        columns_ - 1 - column};
+  }
+
+  void for_each_turn(const std::function<void(std::span<const Turn>)>& body) {
+    if (is_unrolled()) return body(unrolled_);
+    builder_.loop("turn", ceil_div(turns_, kLoopTurns), [&](const Sym& turn) {
+      std::vector<Turn> turns;
+      turns.reserve(kLoopTurns);
+      for (int i = 0; i < kLoopTurns; ++i) turns.push_back(turn_at(turn * kLoopTurns + i));
+      body(turns);
+    });
+  }
+
+  Point point_of(const Rows::Member& member, const Point& place) const {
+    Point point{place.resolve(member.axes), {}, place.lanes, {}, totals_};
+    return member.variables.empty()
+               ? point
+               : point.with(Sum(stage_of(member)).variables, place.resolve(member.variables));
+  }
+
+  void write_sweep(int sweep) {
+    std::vector<const Rows::Member*> members;
+    std::map<size_t, Register> sums;
+    for (const Rows::Member& member : plan_.members) {
+      if (member.sweep != sweep) continue;
+      members.push_back(&member);
+      if (!reduction_of(stage_of(member))) continue;
+      const Sum sum(stage_of(member));
+      sums[member.stage] =
+          builder_.declare(builder_.literal(identity_of(sum.op, sum.node.dtype()), plan_.lanes));
+    }
+    for_each_turn([&](std::span<const Turn> turns) {
+      for (const Rows::Member* member : members) {
+        if (sums.contains(member->stage)) add_terms(*member, sums[member->stage], turns);
+      }
+      for (const Rows::Member* member : members) {
+        if (member->has_columns) store_columns(*member, turns);
+      }
+    });
+    for (const Rows::Member* member : members) {
+      if (member->has_columns) continue;
+      const Stage& stage = stage_of(*member);
+      Point point{row_.resolve(member->axes), {}, row_.lanes, {}, totals_};
+      if (sums.contains(member->stage)) {
+        const Sum sum(stage);
+        point.values[sum.node.identity()] = combine(sum.op, builder_.get(sums[member->stage]));
+      }
+      const Temp value = totals_[stage.buffer] = out_.vectorizer.evaluate(stage.value, point);
+      if (out_.is_stored(stage))
+        builder_.branch({has_row_, -part_}, [&] { out_.vectorizer.store(stage, point, value); });
+    }
+  }
+
+  void add_terms(const Rows::Member& member, Register target, std::span<const Turn> turns) {
+    const Sum sum(stage_of(member));
+    Temp total = builder_.get(target);
+    for (const Turn& turn : turns) {
+      Point point = point_of(member, turn.point);
+      const Temp more = out_.accumulate(sum.op, total, sum.term, point);
+      total = always_at_most(0, turn.exists)
+                  ? more
+                  : builder_.apply(Op::Select, total.dtype,
+                                   {builder_.mask(turn.exists, 0, 1), more, total});
+    }
+    builder_.set(target, total);
+  }
+
+  /// A store might change what a later load reads, as far as the GPU's compiler knows, so all the
+  /// loads come first.
+  void store_columns(const Rows::Member& member, std::span<const Turn> turns) {
+    std::vector<std::pair<Point, Temp>> results;
+    for (const Turn& turn : turns) {
+      Point point = point_of(member, turn.point);
+      results.emplace_back(point, out_.vectorizer.evaluate(stage_of(member).value, point));
+    }
+    for (size_t i = 0; i < turns.size(); ++i) {
+      builder_.branch({has_row_, turns[i].exists}, [&] {
+        out_.vectorizer.store(stage_of(member), results[i].first, results[i].second);
+      });
+    }
+  }
+
+  /// Gives all of a row's threads its total: through the warp, and then through the block's memory.
+  Temp combine(Op op, Temp value) {
+    const int in_warp = plan_.is_across ? 1 : std::min(plan_.threads, loops::kWarpThreads);
+    if (!plan_.is_across) value = builder_.across(op, builder_.reduce_lanes(op, value), in_warp);
+    const int parts = plan_.threads / in_warp;
+    if (parts == 1) return value;
+
+    const auto [entry, is_new] = partials_.try_emplace(value.dtype);
+    if (is_new)
+      entry->second =
+          out_.add_shared("partials", value.dtype, int64_t{parts} * block_rows_ * value.lanes);
+    const int buffer = entry->second;
+    const auto offset = [&](const Sym& part) { return (part * block_rows_ + slot_) * value.lanes; };
+    const auto load = [&](const Sym& part) {
+      return builder_.load(buffer, offset(part), value.dtype, value.lanes, std::nullopt);
+    };
+    builder_.branch({-(thread_ % in_warp)},
+                    [&] { builder_.store(buffer, offset(part_ / in_warp), value, std::nullopt); });
+    builder_.barrier({buffer});
+    const Register total = builder_.declare(load(0));
+    builder_.loop("part", parts - 1, [&](const Sym& part) {
+      builder_.set(total, builder_.apply(op, value.dtype, {builder_.get(total), load(part + 1)}));
+    });
+    builder_.barrier({buffer});
+    return builder_.get(total);
+  }
+
+  Emitter& out_;
+  loops::Builder& builder_;
+  const Rows& plan_;
+  int row_lanes_;
+  int column_lanes_;
+  // In vectors.
+  Sym rows_;
+  Sym columns_;
+  Sym turns_;
+  int block_rows_;
+
+  Sym thread_;
+  Sym slot_;  ///< The thread's row among its block's.
+  Sym part_;  ///< The thread among its row's.
+  Sym has_row_;
+  Point row_;
+  std::vector<Turn> unrolled_;
+  std::map<int, Temp> totals_;  ///< The rows' values so far, by buffer.
+  std::map<DType, int> partials_;
+};
+
+}  // namespace
+
+void emit(Emitter& out, const Rows& rows) { RowWriter(out, rows).write(); }
+
+}  // namespace ferrule::gpu

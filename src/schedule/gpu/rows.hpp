@@ -1,0 +1,47 @@
+// Reductions that are not tiled products, and what is stitched to them.
+//
+// Each result of the leading stage is a *row*, and its terms are the *columns*. Some threads share
+// a row, and then all of them have its total. Any stage with a point for each row, or for each row
+// and column, can join if it reads the others at its own row alone. So softmax and the norms are
+// one grid, and a short row stays in registers from its load to its store.
+#pragma once
+
+#include <vector>
+
+#include "schedule/gpu/emitter.hpp"
+
+namespace ferrule::gpu {
+
+struct Rows {
+  struct Member {
+    size_t stage = 0;
+    /// The stage's axes and variables, in terms of `row_leaves` and `column_leaves`.
+    Indices axes;
+    Indices variables;
+    bool has_columns = false;  ///< Whether it has a point for each column.
+    int sweep = 0;             ///< Over the columns, in or after which it is computed.
+  };
+
+  Indices row_leaves;
+  Indices column_leaves;
+  /// Whether vectors and neighbouring threads run across the rows, and not along them.
+  bool is_across = false;
+  int lanes = 1;
+  int threads = 1;  ///< That share a row.
+  std::vector<Member> members;
+
+  Sym rows() const { return product(extents_of_leaves(row_leaves)); }
+  Sym columns() const { return product(extents_of_leaves(column_leaves)); }
+};
+
+/// The stage has a reduction.
+Rows lead_rows(const Planning& planning, size_t stage);
+/// Adds a stage that needs no later grid, if it fits and there is something to gain.
+bool join(Rows& rows, const Kernel& kernel, size_t stage);
+
+/// Into how many parts to split a stage's reduction.
+int64_t parts_of_rows(const Planning& planning, size_t stage);
+
+void emit(Emitter& out, const Rows& rows);
+
+}  // namespace ferrule::gpu
