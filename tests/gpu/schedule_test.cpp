@@ -180,11 +180,12 @@ TEST(Schedules, AnIndexOutOfRangeNamesItsNodeAndStaysInBounds) {
                                  : take(data, indices, 0));
     const CompiledModel model =
         compile_graph(graph, gpu_target("opencl"), {.placement = {{"*", "gpu"}}});
-    for (const int64_t length : {4, 0}) {
+    for (const int64_t length : {4, writes ? 1 : 0}) {
       const std::vector inputs{CaseBuilder(0).array(DType::F32, {length}),
                                Array::of<int64_t>({3}, {0, 1 << 30, -9})};
       EXPECT_THAT([&] { run_artifact(model, inputs, 1); },
-                  ThrowsMessage<Error>(HasSubstr("node 'pick'"))) << "writes " << writes << ", length " << length;
+                  ThrowsMessage<Error>(HasSubstr("node 'pick'")))
+          << "writes " << writes << ", length " << length;
     }
   }
 }

@@ -64,7 +64,8 @@ TYPE(uint, u32) TYPE(ulong, u64) TYPE(float, f32)
 #define THREAD get_local_id(0)
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLL
-#define FUNCTION static inline
+// PoCL finds a block's memory only in the kernel's own body.
+#define FUNCTION static inline __attribute__((always_inline))
 
 #define bits_of_f32(x) as_uint(x)
 #define f32_of_bits(x) as_float((u32)(x))

@@ -208,14 +208,15 @@ StatementPrinter::Lanes StatementPrinter::multiply(const loops::Define& define) 
               fmt::join(temps_.at(argument.id), ", "));
     return name;
   };
-  const Lanes arrays{array_of(0), array_of(1), array_of(2)};
-  if (dialect_.has_shuffles) {
-    out_.line("matrix_step({});", fmt::join(arrays, ", "));
-  } else {
-    out_.line("lay_out({0}, {1}, {2}); BARRIER; matrix_step({0}, {3}); BARRIER;",
-              exchange(DType::F32, kMatrixStepFloats), arrays[0], arrays[1], arrays[2]);
-  }
-  return declare(define.result, [&](int lane) { return fmt::format("{}[{}]", arrays[2], lane); });
+  const std::string factors = fmt::to_string(fmt::join(Lanes{array_of(0), array_of(1)}, ", "));
+  const std::string memory = dialect_.has_shuffles ? "" : exchange(DType::F32, kMatrixStepFloats);
+  if (!dialect_.has_shuffles) out_.line("lay_out({}, {}); BARRIER;", memory, factors);
+  const std::string sums = array_of(2);
+  out_.line("matrix_step({}, {});", dialect_.has_shuffles ? factors : memory, sums);
+  const Lanes results =
+      declare(define.result, [&](int lane) { return fmt::format("{}[{}]", sums, lane); });
+  if (!dialect_.has_shuffles) out_.line("BARRIER;");
+  return results;
 }
 
 // Variables and control.
