@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/codegen.hpp"
 #include "driver/cache.hpp"
+#include "driver/kernel_target.hpp"
 #include "driver/kernels.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/whole.hpp"
@@ -34,18 +35,8 @@ auto with_description(const KernelSource& source, const auto& action) {
   }
 }
 
-Target target_of(const KernelOptions& options) {
-  return find_target(options.target == "auto" ? "native" : options.target);
-}
-
-std::string note_on(const Description& description, const Target& target,
-                    const KernelOptions& options) {
-  if (options.target != "auto" || description.process.empty() || description.process == "cpu")
-    return "";
-  return fmt::format(
-      "the description is for '{}', which is not a target, so auto took this CPU ({})",
-      description.process, target.name);
-}
+/// A bad name is the caller's mistake, and so is reported with no description's name before it.
+void check_target(const KernelOptions& options) { find_kernel_target(options, ""); }
 
 WholeFunction lower(const Description& description, const Target& target,
                     const KernelOptions& options, Dump& dump) {
@@ -97,17 +88,16 @@ std::string cache_key(const Description& description, const Target& target,
                       const KernelOptions& options) {
   std::string key = fmt::format("{} {} {}", target.name, target.l1_bytes, target.l2_bytes);
   for (const std::string& feature : target.features) key += " +" + feature;
+  if (target.gpu && target.gpu->has_tensor_cores) key += " +tensor-cores";
   for (const auto& [name, value] : options.attrs)
     key += fmt::format(" {}:{}={}", name.size(), name, value);
   return key + "\n" + fingerprint(description);
 }
 
-CompiledKernel compile_for(const Target& target, const KernelSource& source,
-                           const KernelOptions& options) {
+CompiledKernel compile_source(const KernelSource& source, const KernelOptions& options) {
   return with_description(source, [&](const Description& description) {
-    CompiledKernel kernel{.name = description.name,
-                          .target = target.name,
-                          .note = note_on(description, target, options)};
+    const auto [target, note] = find_kernel_target(options, description.process);
+    CompiledKernel kernel{.name = description.name, .target = target.name, .note = note};
     const std::optional<CacheEntry> entry =
         options.cache ? CacheEntry::find(cache_key(description, target, options)) : std::nullopt;
     if (entry && options.dump_ir.empty()) kernel.library = entry->read();
@@ -137,18 +127,19 @@ std::vector<SourceTensor> source_tensors(const std::vector<Declaration>& tensors
 void CompiledKernel::save(const std::filesystem::path& path) const { write_file(path, library); }
 
 CompiledKernel compile_kernel(const KernelSource& source, const KernelOptions& options) {
-  return compile_for(target_of(options), source, options);
+  check_target(options);
+  return compile_source(source, options);
 }
 
 std::vector<CompiledKernel> compile_kernels(std::span<const KernelSource> sources,
                                             const KernelOptions& options) {
-  const Target target = target_of(options);
+  check_target(options);
   std::vector<CompiledKernel> kernels(sources.size());
   const auto compile_one = [&](size_t position) {
-    KernelOptions own{options.target, options.attrs, options.cache};
+    KernelOptions own{options.target, options.attrs, options.cache, {}, {}, options.tensor_cores};
     if (!options.dump_ir.empty()) own.dump_ir = options.dump_ir / std::to_string(position);
     try {
-      kernels[position] = compile_for(target, sources[position], own);
+      kernels[position] = compile_source(sources[position], own);
     } catch (const Error& error) {
       fail("description {}: {}", position, error.what());
     }
@@ -160,11 +151,12 @@ std::vector<CompiledKernel> compile_kernels(std::span<const KernelSource> source
 }
 
 LoweredKernel lower_kernel(const KernelSource& source, const KernelOptions& options) {
-  const Target target = target_of(options);
+  check_target(options);
   return with_description(source, [&](const Description& description) {
+    const auto [target, note] = find_kernel_target(options, description.process);
     Dump dump(options.dump_ir);
     const WholeFunction whole = lower(description, target, options, dump);
-    LoweredKernel lowered{to_string(whole.function), {}, note_on(description, target, options)};
+    LoweredKernel lowered{to_string(whole.function), {}, note};
     for (const auto& [name, value, least, most, meaning] : whole.choices)
       lowered.tuning.push_back({name, value, least, most, meaning});
     return lowered;

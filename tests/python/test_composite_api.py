@@ -3,6 +3,7 @@
 import ctypes
 import json
 import pickle
+import re
 import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -149,6 +150,21 @@ def test_auto_says_when_it_cannot_follow_the_process(recwarn):
         check(ferrule.compile_kernel(accumulate() | {"process": "aicore"}, target="auto"))
 
 
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [
+        ("OCL_ICD_VENDORS", "/nonexistent", "no CUDA or OpenCL GPU, so auto took this CPU"),
+        ("FERRULE_OPENCL_DEVICE", "0", " for opencl in "),
+        ("LD_LIBRARY_PATH", "{build}/lib/mock", " for cuda in | no NVRTC "),
+    ],
+)
+def test_auto_takes_the_gpu_that_there_is(cache, cli, build, monkeypatch, variable, value, words):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv(variable, value.format(build=build))
+    (cache.parent / "kernel.info").write_text(json.dumps(accumulate() | {"process": "gpu"}))
+    assert re.search(words, cli("compile", "kernel.info", "-o", "kernel.so", "--target=auto"))
+
+
 def test_a_batch():
     kernels = ferrule.compile_kernels(accumulate(name=name) for name in "abcde")
     assert [kernel.name for kernel in kernels] == list("abcde")
@@ -188,6 +204,8 @@ def test_the_cache_is_keyed_by_content_and_target(cache, cli):
     check(ferrule.load("kernel.so"))
     assert not is_cached(cli, "--no-cache")
     assert not is_cached(cli, "--target", "x86-64-v2")
+    assert not is_cached(cli, "--target", "opencl")
+    assert not is_cached(cli, "--target", "opencl", "--tensor-cores")
     source.write_text(json.dumps(accumulate()).replace("Add", "Sub"))
     assert not is_cached(cli)
 
