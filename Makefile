@@ -7,6 +7,7 @@
 #   make format    reformat the code in place
 #   make fuzz      fuzz the readers under the sanitizers; pass options in FUZZ, as in FUZZ=--help
 #   make bench     measure against ONNX Runtime, OpenVINO and JAX; for options, BENCH=--help
+#   make gpu-check build a bundle that checks and times a GPU elsewhere; GPU_CHECK=--help
 #   make resnet50  classify a photograph from the command line, Python and C
 #   make search    find sentences by meaning with MiniLM
 #   make generate  continue a text with distilgpt2 and a key-value cache
@@ -28,8 +29,8 @@ export PATH := $(CURDIR)/$(BUILD)/bin:$(PATH)
 # ONNX Runtime, the oracle of many tests, would otherwise report its use over the network.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-all lint format fuzz bench resnet50 search generate speech packages \
-        fuzz-packages clean
+.PHONY: build demo test test-all lint format fuzz bench gpu-check resnet50 search generate speech \
+        packages fuzz-packages clean
 .NOTPARALLEL:
 
 build: $(BUILD)/build.ninja
@@ -67,6 +68,9 @@ fuzz: build fuzz-packages
 
 bench: $(VENV)/models.installed build
 	$(PYTHON) bench/run.py $(BENCH)
+
+gpu-check: $(VENV)/models.installed build
+	$(PYTHON) -m bench.gpu_check.build build/gpu-check $(GPU_CHECK)
 
 resnet50: $(VENV)/models.installed build
 	$(PYTHON) examples/resnet50/compare.py .cache/resnet50
