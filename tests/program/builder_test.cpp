@@ -113,6 +113,22 @@ TEST_F(Programs, AMainOfTensorsLoadsAsAModel) {
   EXPECT_EQ(model.run({x.view()})[0].elements<float>()[0], 12);
 }
 
+TEST_F(Programs, TensorOperationsRunOnATargetsGpu) {
+  const Function halve = program.declare("main", {{"x", vector}}, vector);
+  program.define(halve, [&](const Values& x) {
+    return program.branch(
+        less(sum(x[0], {0}), 4), [&] { return x[0]; },
+        [&] { return program.call(halve, {x[0] / 2}); });
+  });
+  const CompiledModel compiled = program.compile({.target = "opencl"});
+  EXPECT_EQ(compiled.summary.gpu_calls, 2);
+  const vm::Value x = tensor<float>({2}, {8, 16});
+  const std::vector<Tensor> results = Model::load_bytes(compiled.library).run({x.view()});
+  EXPECT_THAT(results[0].elements<float>(), ElementsAre(1, 2));
+  EXPECT_ERROR(program.compile({.target = "opencl", .placement = {{"*", "cpu"}}}),
+               "no named nodes");
+}
+
 TEST_F(Programs, MisuseIsNamed) {
   EXPECT_ERROR(program.compile(), "no functions");
   EXPECT_ERROR(program.scalar("int32", 1), "only while a function is being defined");
