@@ -12,11 +12,11 @@
 namespace ferrule::harness {
 namespace {
 
-/// AArch64, and each x86 level that the host can run, since each converts in its own way.
+/// AArch64, OpenCL, and each x86 level that the host can run, since each converts in its own way.
 std::vector<Target> levels() {
   const Target native = find_target("native");
   if (native.architecture != Architecture::X86_64) return {native};
-  std::vector<Target> targets{find_target("aarch64")};
+  std::vector<Target> targets{find_target("aarch64"), find_target("opencl")};
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4"}) {
     if (name <= native.name) targets.push_back(find_target(name));
   }

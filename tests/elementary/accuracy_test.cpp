@@ -1,5 +1,5 @@
 // The error of compiled elementary functions against the C library in long double, with and
-// without FMA, and on AArch64. The bounds are those in loops/elementary.hpp.
+// without FMA, on AArch64 and through OpenCL. The bounds are those in loops/elementary.hpp.
 #include <gtest/gtest.h>
 
 #include <bit>
@@ -66,7 +66,7 @@ class Accuracy : public testing::Test {
     for (size_t i = 0; i < xs.size(); ++i) wanted.push_back(exact(xs[i], ys[i]));
 
     const std::vector<Target> targets = runnable_targets();
-    for (const Target& target : {targets[0], targets[1], find_target("aarch64")}) {
+    for (const Target& target : {targets[0], targets[1], find_target("aarch64"), find_target("opencl")}) {
       const Array result = compile_and_run(example, target).front();
       const std::span<T> actual = result.elements<T>();
       std::pair<double, size_t> worst;

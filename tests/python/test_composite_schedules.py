@@ -41,6 +41,17 @@ def test_a_random_description(seed, least, most):
     check(writer, inputs + ferrule.compile_kernel(writer.description(), threads=3).run(inputs))
 
 
+@pytest.mark.parametrize(
+    ("seed", "least", "most"),
+    [(seed, 1, 100_000) for seed in range(10 * SCALE)]
+    + [(1000 + seed, 300_000, 3_000_000) for seed in range(2 * SCALE)],
+)
+def test_a_random_description_on_a_gpu(seed, least, most):
+    writer = Writer(seed, least, most)
+    inputs = [array.copy() for array in writer.arguments.values()]
+    check(writer, inputs + ferrule.compile_kernel(writer.description(), "opencl").run(inputs))
+
+
 @pytest.mark.parametrize("target", ["native", "x86-64-v2"])
 @pytest.mark.parametrize("length", [2, 3, 4, 5, 9, 26, 49])
 def test_rows_that_fill_no_whole_number_of_vectors(target, length):

@@ -89,7 +89,7 @@ def tensors(folder, kind, values):
 TESTS = supported_tests()
 
 
-def check(name, model, *bound_operands):
+def check(name, model, *bound_operands, target="native"):
     folder = DATA / name / "test_data_set_0"
     inputs = tensors(folder, "input", model.graph.input)
     bound = sources_of(model.graph, *bound_operands) & set(inputs)
@@ -99,7 +99,7 @@ def check(name, model, *bound_operands):
             with pytest.raises(ferrule.Error, match=words):
                 ferrule.compile(model, constants=constants).run(inputs)
             return
-    actual = ferrule.compile(model, constants=constants).run(inputs)
+    actual = ferrule.compile(model, target, constants=constants).run(inputs)
     # The tolerances are those of ONNX's own runner.
     assert_close(actual, tensors(folder, "output", model.graph.output).values(), 1e-3, 1e-7)
 
@@ -114,6 +114,12 @@ def test_node(name):
 def test_node_with_free_sizes_and_operands_from_data(name):
     model, _ = loosened(onnx.load(DATA / name / "model.onnx"))
     check(name, model, KNOWN_OPERANDS)
+
+
+@pytest.mark.parametrize("name", sample(TESTS[::4], 16))
+def test_node_on_a_gpu(name):
+    model, _ = loosened(onnx.load(DATA / name / "model.onnx"))
+    check(name, model, KNOWN_OPERANDS, target="opencl")
 
 
 def test_the_node_tests_are_found():

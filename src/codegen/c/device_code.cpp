@@ -61,7 +61,7 @@ class ProgramPrinter {
   void add_entry(const std::string& name, int64_t threads, const StatementPrinter& body) {
     DeviceCode::Launch& launch = code_.launches.emplace_back();
     std::vector<std::string> parameters;
-    Source declarations(1);
+    Source declarations;
     for (const int buffer : body.buffers()) {
       const loops::Buffer& memory = function_.buffers[buffer];
       const std::string type = stored_type_name(memory.type.dtype);

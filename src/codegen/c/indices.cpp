@@ -42,17 +42,22 @@ std::string IndexPrinter::declaration(const Sym& leaf) {
   return fmt::format("{} {}", type_of(leaf), name_of(*leaf.atom()));
 }
 
-void IndexPrinter::block(const std::string& heading, const std::function<void()>& body) {
-  scopes_.emplace_back();
-  out_->block(heading, body);
-  scopes_.pop_back();
+void IndexPrinter::block(const std::string& heading, const Body& body, const Body& otherwise) {
+  const auto scoped = [&](const Body& inner) -> Body {
+    return [&] {
+      scopes_.emplace_back();
+      inner();
+      scopes_.pop_back();
+    };
+  };
+  out_->block(heading, scoped(body), otherwise ? scoped(otherwise) : otherwise);
 }
 
 std::string IndexPrinter::value(const Sym& expression) {
   const int64_t constant = expression.constant_term();
   if (expression.is_constant()) return std::to_string(constant);
   // Neighbouring addresses differ only in their constants.
-  const std::string rest = named(expression - constant);
+  const std::string rest = named(expression - constant, out_->depth());
   if (constant == 0) return rest;
   return fmt::format("{}{} {} {}", is_narrow(expression) ? "" : "(i64)", rest,
                      constant < 0 ? '-' : '+', std::abs(constant));
@@ -65,30 +70,38 @@ std::string IndexPrinter::all_hold(const std::vector<Sym>& conditions) {
   return fmt::to_string(fmt::join(parts, " && "));
 }
 
-std::string IndexPrinter::named(const Sym& expression) {
+std::string IndexPrinter::named(const Sym& expression, size_t depth) {
   if (expression.is_constant()) return fmt::format("({})", expression.value());
   const Atom* atom = expression.atom();
   if (atom != nullptr && atom->is_leaf()) {
     if (!atom->is_index()) sizes_.insert(expression);
     return name_of(*atom);
   }
-  for (const auto& scope : scopes_) {
+  // A GPU's compiler won't move a division by a free size out of a branch, and so out of its loop.
+  if (atom != nullptr && atom->kind <= Atom::Kind::Mod && !atom->right.is_constant()) {
+    depth = 0;
+    any_leaf(expression, [&](const Atom& leaf) {
+      if (leaf.is_index()) depth = std::max(depth, starts_.at(leaf.number));
+      return false;
+    });
+  }
+  for (const auto& scope : std::span(scopes_).first(depth + 1)) {
     if (const auto found = scope.find(expression); found != scope.end()) return found->second;
   }
-  const std::string text = atom != nullptr ? compound(*atom) : sum(expression);
-  const std::string& name = scopes_.back()[expression] = fmt::format("i{}_", names_++);
-  out_->line("const {} {} = {};", type_of(expression), name, text);
+  const std::string text = atom != nullptr ? compound(*atom, depth) : sum(expression, depth);
+  const std::string& name = scopes_[depth][expression] = fmt::format("i{}_", names_++);
+  out_->line_at(depth, fmt::format("const {} {} = {};", type_of(expression), name, text));
   return name;
 }
 
 /// The terms that change least often come first, so that their sum can leave the inner loops.
-std::string IndexPrinter::sum(const Sym& expression) {
+std::string IndexPrinter::sum(const Sym& expression, size_t depth) {
   std::vector<Term> terms(expression.terms().begin(), expression.terms().end());
   std::ranges::stable_sort(terms, {}, depth_of);
   std::vector<std::string> parts;
   for (const Term& term : terms) {
     std::vector<std::string> factors;
-    for (const AtomRef& factor : term.factors) factors.push_back(named(to_sym(factor)));
+    for (const AtomRef& factor : term.factors) factors.push_back(named(to_sym(factor), depth));
     if (term.coefficient != 1) factors.push_back(std::to_string(term.coefficient));
     parts.push_back(
         fmt::format("{}{}", is_narrow(expression) ? "" : "(i64)", fmt::join(factors, " * ")));
@@ -97,9 +110,9 @@ std::string IndexPrinter::sum(const Sym& expression) {
   return fmt::to_string(fmt::join(parts, " + "));
 }
 
-std::string IndexPrinter::compound(const Atom& atom) {
-  const std::string a = named(atom.left);
-  std::string b = named(atom.right);
+std::string IndexPrinter::compound(const Atom& atom, size_t depth) {
+  const std::string a = named(atom.left, depth);
+  std::string b = named(atom.right, depth);
   if (atom.kind == Atom::Kind::Min) return fmt::format("{0} < {1} ? {0} : {1}", a, b);
   if (atom.kind == Atom::Kind::Max) return fmt::format("{0} < {1} ? {1} : {0}", a, b);
 

@@ -25,19 +25,23 @@ class IndexPrinter {
   static std::string name_of(const Atom& leaf);
 
   /// Writes a block. The names that are made inside it are forgotten at its end.
-  void block(const std::string& heading, const std::function<void()>& body);
+  void block(const std::string& heading, const Body& body, const Body& otherwise = {});
+  /// Notes that a variable starts in the innermost block.
+  void start(const Sym& variable) { starts_[variable.atom()->number] = out_->depth(); }
 
   /// The free sizes that have been mentioned.
   const std::set<Sym, SymLess>& sizes() const { return sizes_; }
 
  private:
-  std::string named(const Sym& expression);
-  std::string sum(const Sym& expression);
-  std::string compound(const Atom& atom);
+  // Each takes the depth of the block that new names go into.
+  std::string named(const Sym& expression, size_t depth);
+  std::string sum(const Sym& expression, size_t depth);
+  std::string compound(const Atom& atom, size_t depth);
 
   Source* out_;
   std::vector<std::map<Sym, std::string, SymLess>> scopes_;
   std::set<Sym, SymLess> sizes_;
+  std::map<int, size_t> starts_;  ///< By the number of a variable.
   int names_ = 0;
 };
 

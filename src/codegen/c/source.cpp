@@ -5,12 +5,21 @@
 
 namespace ferrule::c_backend {
 
-void Source::block(const std::string& heading, const std::function<void()>& body) {
-  line("{} {{", heading);
-  ++depth_;
+void Source::line_at(size_t depth, const std::string& text) {
+  blocks_.at(depth).append((depth + 1) * 2, ' ') += text + '\n';
+}
+
+std::string Source::nested(const Body& body) {
+  blocks_.emplace_back();
   body();
-  --depth_;
-  line("}}");
+  const std::string text = std::move(blocks_.back());
+  blocks_.pop_back();
+  return fmt::format("{{\n{}{:{}}}}", text, "", blocks_.size() * 2);
+}
+
+void Source::block(const std::string& heading, const Body& body, const Body& otherwise) {
+  const std::string first = nested(body);
+  line("{} {}{}", heading, first, otherwise ? " else " + nested(otherwise) : "");
 }
 
 std::string type_name(DType dtype) {

@@ -6,27 +6,35 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "graph/scalar.hpp"
 
 namespace ferrule::c_backend {
 
+using Body = std::function<void()>;
+
 class Source {
  public:
-  explicit Source(size_t depth = 0) : depth_(depth) {}
+  /// The text starts one block deep, as a function's body does.
+  Source() : blocks_(1) {}
 
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
-    text_.append(depth_ * 2, ' ') += fmt::format(format, std::forward<Args>(args)...) + '\n';
+    line_at(depth(), fmt::format(format, std::forward<Args>(args)...));
   }
-  /// Writes `heading { ... }`.
-  void block(const std::string& heading, const std::function<void()>& body);
+  /// Adds a line to a block that is open, before the statement that it is in the middle of.
+  void line_at(size_t depth, const std::string& text);
+  /// Writes `heading { ... }`, and `else { ... }` if there is a second body.
+  void block(const std::string& heading, const Body& body, const Body& otherwise = {});
 
-  const std::string& text() const { return text_; }
+  size_t depth() const { return blocks_.size() - 1; }
+  const std::string& text() const { return blocks_.front(); }
 
  private:
-  std::string text_;
-  size_t depth_;
+  std::string nested(const Body& body);
+
+  std::vector<std::string> blocks_;
 };
 
 /// Of a variable. A float16 is an integer of its bits.

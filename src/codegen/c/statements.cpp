@@ -17,6 +17,10 @@ std::string name_of(const loops::Register& target, int lane) {
   return fmt::format("acc{}_{}", target.id, lane);
 }
 
+std::string name_of(const loops::Temp& temp, int lane) {
+  return fmt::format("v{}_{}", temp.id, lane);
+}
+
 /// The most elements that one instruction can move, given what is known of their address.
 int run_length(const Sym& offset, DType dtype, int lanes) {
   int length = std::min(kMaxVectorLanes, formats::kDeviceAlignment / size_of(dtype));
@@ -33,8 +37,9 @@ StatementPrinter::StatementPrinter(const loops::Function& function, const loops:
       threads_(grid.threads()),
       complaints_(complaints) {
   for (const auto& [variable, value] : {std::pair(grid.block, "BLOCK"), {grid.thread, "THREAD"}}) {
-    if (!variable.is_constant())
-      out_.line("const {} = {};", IndexPrinter::declaration(variable), value);
+    if (variable.is_constant()) continue;
+    out_.line("const {} = {};", IndexPrinter::declaration(variable), value);
+    indices_.start(variable);
   }
   print(grid.body);
 }
@@ -48,7 +53,7 @@ StatementPrinter::Lanes StatementPrinter::declare(const loops::Temp& result,
                                                   const std::function<std::string(int)>& value) {
   Lanes names;
   for (int lane = 0; lane < result.lanes; ++lane) {
-    names.push_back(fmt::format("v{}_{}", result.id, lane));
+    names.push_back(name_of(result, lane));
     out_.line("{} {} = {};", type_name(result.dtype), names.back(), value(lane));
   }
   return names;
@@ -126,22 +131,25 @@ void StatementPrinter::for_each_run(int buffer, const Sym& offset, const loops::
   };
   if (mask.empty()) return access_all();
   if (length == 1) return access_each();
-  indices_.block(fmt::format("if ({})", fmt::join(mask, " && ")), access_all);
-  indices_.block("else", access_each);
+  indices_.block(fmt::format("if ({})", fmt::join(mask, " && ")), access_all, access_each);
 }
 
 StatementPrinter::Lanes StatementPrinter::load(const loops::Load& load,
                                                const loops::Define& define) {
   const loops::Temp& result = define.result;
-  const Lanes names = declare(result, [](int) { return "0"; });
-  for_each_run(load.buffer, load.offset, result, joined_arguments(define),
+  const Lanes mask = joined_arguments(define);
+  Lanes names = mask.empty() ? Lanes(result.lanes) : declare(result, [](int) { return "0"; });
+  const auto take = [&](int lane, const std::string& value) {
+    if (mask.empty()) names[lane] = name_of(result, lane);
+    out_.line("{}{} = {};", mask.empty() ? type_name(result.dtype) + " " : "", names[lane], value);
+  };
+  for_each_run(load.buffer, load.offset, result, mask,
                [&](const std::string& place, int first, int count) {
-                 if (count == 1) return out_.line("{} = {};", names[first], place);
-                 const std::string vector = names[first] + "_run";
-                 out_.line("const {} {} = {};", stored_type_name(result.dtype, count), vector,
-                           place);
+                 if (count == 1) return take(first, place);
+                 const std::string run = name_of(result, first) + "_run";
+                 out_.line("const {} {} = {};", stored_type_name(result.dtype, count), run, place);
                  for (int lane = 0; lane < count; ++lane)
-                   out_.line("{} = {}.s{};", names[first + lane], vector, lane);
+                   take(first + lane, fmt::format("{}.s{}", run, lane));
                });
   return names;
 }
@@ -232,6 +240,7 @@ void StatementPrinter::print(const loops::Assign& assign) {
 void StatementPrinter::print(const loops::Bind& bind) {
   out_.line("const {} = {};", IndexPrinter::declaration(bind.variable),
             temps_.at(bind.value.id).front());
+  indices_.start(bind.variable);
 }
 
 void StatementPrinter::print(const loops::Require& require) {
@@ -250,13 +259,17 @@ void StatementPrinter::print(const loops::For& loop) {
   indices_.block(fmt::format("{0}for ({1} = 0; {2} < {3}; ++{2})", unrolls ? "UNROLL " : "",
                              IndexPrinter::declaration(loop.variable),
                              IndexPrinter::name_of(variable), indices_.value(variable.extent())),
-                 [&] { print(loop.body); });
+                 [&] {
+                   indices_.start(loop.variable);
+                   print(loop.body);
+                 });
 }
 
 void StatementPrinter::print(const loops::If& branch) {
-  indices_.block(fmt::format("if ({})", indices_.all_hold(branch.conditions)),
-                 [&] { print(branch.then); });
-  if (!branch.otherwise.empty()) indices_.block("else", [&] { print(branch.otherwise); });
+  const Body otherwise = [&] { print(branch.otherwise); };
+  indices_.block(
+      fmt::format("if ({})", indices_.all_hold(branch.conditions)), [&] { print(branch.then); },
+      branch.otherwise.empty() ? Body() : otherwise);
 }
 
 }  // namespace ferrule::c_backend

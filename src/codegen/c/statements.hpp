@@ -61,7 +61,7 @@ class StatementPrinter {
   const Dialect& dialect_;
   int64_t threads_;
   std::vector<std::string>& complaints_;
-  Source out_{1};
+  Source out_;
   IndexPrinter indices_{out_};
   std::unordered_map<int, Lanes> temps_;
   std::set<int> registers_;

@@ -52,9 +52,8 @@ std::set<std::pair<int, int>> find_in_place(const Kernel& kernel, const std::vec
     const auto& [role, to, is_counting] = kernel.buffers[output];
     for (int input = 0; input < kernel.buffers.size() && role == Buffer::Role::Output; ++input) {
       const TensorType& from = kernel.buffers[input].type;
-      if (kernel.buffers[input].role == Buffer::Role::Input &&
-          size_of(from.dtype) == size_of(to.dtype) && product(from.shape) == product(to.shape) &&
-          is_safe(kernel, teams, input, output))
+      if (kernel.buffers[input].role == Buffer::Role::Input && from.dtype == to.dtype &&
+          product(from.shape) == product(to.shape) && is_safe(kernel, teams, input, output))
         pairs.emplace(input, output);
     }
   }

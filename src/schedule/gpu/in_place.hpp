@@ -10,7 +10,8 @@
 
 namespace ferrule::gpu {
 
-/// The buffers of an input and an output.
+/// The buffers of an input and an output. They have one element type, since a GPU's compiler may
+/// reorder accesses of different types.
 std::set<std::pair<int, int>> find_in_place(const Kernel& kernel, const std::vector<Team>& teams);
 
 }  // namespace ferrule::gpu

@@ -10,6 +10,9 @@ namespace {
 /// A map of no more operations and reads is worth repeating any number of times.
 constexpr int64_t kCheapOperations = 8;
 constexpr size_t kCheapReads = 2;
+/// About what a thread can compute while it moves one element, or one vector of them.
+constexpr int64_t kHiddenOperations = 32;
+constexpr int64_t kHiddenVectorOperations = 128;
 /// What an elementary function or a division costs, in operations.
 constexpr int64_t kLongOperations = 16;
 /// A chain of maps that each read the last in several places would grow without bound.
@@ -51,7 +54,15 @@ bool is_worth_recomputing(const Kernel& kernel, const Stage& map, const Stage& r
   const bool is_in_terms = reduction_of(reader) && !reads_of(Sum(reader).term, map.buffer).empty();
   if (is_in_terms && match_product(reader)) return follows_product(kernel, map.value);
   const int64_t readings = is_in_terms ? typical_terms(reader) : typical(reader.domain);
-  return readings * places <= 2 * typical(map.domain);
+  if (readings * places <= 2 * typical(map.domain)) return true;
+  if (is_in_terms) return false;
+  // A grid of its own would cost more than repeating a small map that is broadcast.
+  const Indices axes = leaves_of(reader.domain);
+  const bool differs_by_lane =
+      std::ranges::any_of(reads_of(reader.value, map.buffer), [&](const expr::Read& read) {
+        return !axes.empty() && Access{read.indices}.depends_on(axes.back());
+      });
+  return operations * places <= (differs_by_lane ? kHiddenOperations : kHiddenVectorOperations);
 }
 
 /// Equal reads share one copy.

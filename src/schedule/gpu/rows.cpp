@@ -3,12 +3,15 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace ferrule::gpu {
 namespace {
 
-/// Up to this many turns are written out, so that every sweep shares their loads.
+/// A row is written out turn by turn, so that every sweep shares its loads, up to this many turns
+/// and while a thread holds no more elements.
 constexpr int64_t kMaxUnrolledTurns = 16;
+constexpr int64_t kMaxHeldElements = 128;
 /// The loads that a longer row's loop has in flight.
 constexpr int64_t kLoopTurns = 4;
 
@@ -49,7 +52,20 @@ class RowWriter {
     Sym exists;  ///< Negative past the end of the row.
   };
 
-  bool is_unrolled() const { return turns_.is_constant() && turns_.value() <= kMaxUnrolledTurns; }
+  bool is_unrolled() const {
+    if (!turns_.is_constant() || turns_.value() > kMaxUnrolledTurns) return false;
+    std::set<int> held;
+    for (const Rows::Member& member : plan_.members) {
+      for (const expr::Read& read : reads_in(stage_of(member).value)) {
+        if (typical(out_.kernel.buffers[read.buffer].type.shape) >=
+            typical({plan_.rows(), plan_.columns()}))
+          held.insert(read.buffer);
+      }
+    }
+    return turns_.value() <= kLoopTurns ||
+           turns_.value() * plan_.lanes * std::ssize(held) <= kMaxHeldElements;
+  }
+
   const Stage& stage_of(const Rows::Member& member) const {
     return out_.kernel.stages[member.stage];
   }
