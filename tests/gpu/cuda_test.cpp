@@ -90,6 +90,35 @@ TEST_F(Cuda, AProgramHasACubinForEachArchitectureAndPtxForTheFirst) {
   EXPECT_EQ(c_backend::generate(schedule.function, "a name?", target.gpu.value()).program, bytes);
 }
 
+TEST_F(Cuda, EveryOperatorCompilesOnEveryTypeAndNoneIsApproximate) {
+  for (const DType dtype : arithmetic_types()) {
+    for (const std::string& source :
+         sources_of(graph_of(std::vector(3, Shape{kRows, 9}), every_operator, dtype))) {
+      const std::string ptx = c_backend::compile_cuda(source, 80).ptx;
+      EXPECT_THAT(ptx, Not(testing::ContainsRegex(R"(\.approx|\.full|\.ftz|call)")))
+          << name_of(dtype);
+      if (dtype == DType::F64) continue;
+      EXPECT_THAT(ptx, Not(testing::ContainsRegex(R"((fma|sqrt|abs|rni|rmi|rpi)[.a-z]*\.f64)")));
+    }
+  }
+}
+
+TEST_F(Cuda, AnEntryTakesWhatTheRuntimePasses) {
+  const auto body = [](const Values& x) { return Values{take(x[0], cast(x[1], DType::I64), 0)}; };
+  const Target target = gpu_target("cuda:sm_90");
+  const Schedule schedule = schedules_of(graph_of({{kRows}, {kLength}}, body), target).front();
+  const std::vector<std::byte> bytes =
+      c_backend::generate(schedule.function, "k", target.gpu.value()).program;
+  const formats::DeviceProgram program = formats::read_device_program(bytes);
+  const std::string ptx(program.text);
+  const std::regex parameter(R"(\t\.param \.(\w+))");
+  const std::vector<std::string> types(
+      std::sregex_token_iterator(ptx.begin(), ptx.end(), parameter, 1), {});
+  EXPECT_EQ(program.entries.at(0).buffers, 3);
+  EXPECT_EQ(program.entries.at(0).sizes, 2);
+  EXPECT_THAT(types, testing::ElementsAre("u64", "u64", "u64", "u64", "u64", "u64", "u32"));
+}
+
 TEST_F(Cuda, AnUnknownArchitectureIsRefused) {
   EXPECT_THAT(
       [] { compile_graph(graph_of({{8, 64}}, last_softmax), find_target("cuda:sm_77"), {}); },

@@ -1,7 +1,8 @@
-// What the printer makes of indices.
+// What the printer makes of indices and operators.
 #include <gmock/gmock.h>
 
 #include "codegen/c/indices.hpp"
+#include "tests/gpu/layers.hpp"
 
 namespace ferrule::c_backend {
 namespace {
@@ -31,6 +32,15 @@ TEST(Indices, ADivisionByAFreeSizeLeavesTheBlocksThatDoNotChangeIt) {
             "  } else {\n"
             "    const i32 i1_ = i0_ * 2;\n"
             "  }\n");
+}
+
+TEST(Operators, MeanWhatTheEvaluatorSaysOnEveryType) {
+  using namespace harness;
+  for (const DType dtype : arithmetic_types()) {
+    const Case example =
+        case_of(std::vector(3, Shape{31, 9}), every_operator, dtype, {-300, 300, true});
+    EXPECT_EQ(find_fault(example, gpu_target("opencl")), std::nullopt) << name_of(dtype);
+  }
 }
 
 }  // namespace
