@@ -39,15 +39,15 @@ std::string with_article(Container container) {
 
 }  // namespace
 
-std::string Binding::Subject::to_text() const {
+[[gnu::cold]] std::string Binding::Subject::to_text() const {
   return text(item ? text("item ", *item, " of ") : "", noun, " '", port->name, "'");
 }
 
-std::string Binding::but(const Subject& subject) const {
+[[gnu::cold]] std::string Binding::but(const Subject& subject) const {
   return text(", but ", signature_.owner(), subject.input ? " takes " : " gives ");
 }
 
-Binding::Binding(const Signature& signature)
+[[gnu::cold]] Binding::Binding(const Signature& signature)
     : signature_(signature),
       inputs_(signature.inputs().size()),
       results_(signature.outputs().size()),

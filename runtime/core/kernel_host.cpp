@@ -6,8 +6,8 @@ namespace ferrule::runtime {
 
 constinit thread_local Caller current_caller;
 
-KernelHost::KernelHost(ThreadPool& pool, uint64_t shared_scratch_bytes,
-                       uint64_t thread_scratch_bytes, uint64_t max_kept_bytes)
+[[gnu::cold]] KernelHost::KernelHost(ThreadPool& pool, uint64_t shared_scratch_bytes,
+                                     uint64_t thread_scratch_bytes, uint64_t max_kept_bytes)
     : pool_(pool) {
   scratch_.reserve(pool.threads());
   for (int thread = 0; thread < pool.threads(); ++thread) {

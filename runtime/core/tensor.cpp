@@ -77,7 +77,7 @@ const std::byte* scatter_axis(const DLTensor& tensor, CompactTail tail, int axis
 
 }  // namespace
 
-std::string device_text(DLDevice device) {
+[[gnu::cold]] std::string device_text(DLDevice device) {
   const auto [type, id] = device;
   if (type == kDLCPU) return "the CPU";
   if (!is_gpu(device)) return text("a device of DLPack type ", static_cast<int>(type));

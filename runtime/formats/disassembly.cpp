@@ -264,11 +264,11 @@ std::string list_statistics(const Executable& executable) {
     return text(item.second, " ", info_of(item.first).name);
   };
   const auto name = [](const Executable::Kernel& kernel) { return shown(kernel.name); };
-  return text("version: ", shown(executable.version), "\n",  //
-              "globals: ", executable.functions.size(), " (",
-              joined(executable.functions, signature_text), ")\n",  //
-              "instructions: ", statistics.instructions, " (", joined(statistics.opcodes, opcode),
-              ")\n",  //
+  const std::string code = text("globals: ", executable.functions.size(), " (",
+                                joined(executable.functions, signature_text), ")\n",  //
+                                "instructions: ", statistics.instructions, " (",
+                                joined(statistics.opcodes, opcode), ")\n");
+  return text("version: ", shown(executable.version), "\n", code,  //
               "constants: ", executable.constants.size(), " (", statistics.constant_bytes, " bytes",
               statistics.late_bound > 0 ? text(", and ", statistics.late_bound, " late-bound") : "",
               ")\n",  //

@@ -9,30 +9,68 @@
 namespace ferrule::formats {
 namespace {
 
-/// Runs before the parser, whose cost is quadratic in an object's keys when it keeps their order.
-void check_limits(std::string_view source) {
-  std::vector<size_t> keys;  // For each open list or object.
-  bool in_string = false;
-  for (size_t i = 0; i < source.size(); ++i) {
-    const char c = source[i];
-    if (in_string) {
-      if (c == '\\') ++i;
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == '[' || c == '{') {
-      keys.push_back(0);
-      if (keys.size() > kMaxJsonDepth)
-        refuse("the JSON nests deeper than ", kMaxJsonDepth, " levels");
-    } else if (keys.empty()) {
-      continue;
-    } else if (c == ']' || c == '}') {
-      keys.pop_back();
-    } else if (c == ':' && ++keys.back() > kMaxJsonKeys) {
+/// Builds a document from the parser's events, within the limits: its cost is quadratic in an
+/// object's keys, since it keeps their order. The library's own builders take 9 kB more code.
+class DocumentBuilder {
+ public:
+  explicit DocumentBuilder(Json& document) : next_(&document) {}
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*spelling*/) { return add(value); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  static bool binary(Json::binary_t& /*value*/) { return false; }  // Text has none.
+
+  bool start_object(size_t /*size*/) { return open(Json::value_t::object); }
+  bool start_array(size_t /*size*/) { return open(Json::value_t::array); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool key(std::string& name) {
+    if (++open_.back().keys > kMaxJsonKeys)
       refuse("a JSON object has more than ", kMaxJsonKeys, " keys");
-    }
+    next_ = &(*open_.back().value->get_ptr<Json::object_t*>())[name];
+    return true;
   }
-}
+
+  /// The message starts with the library's own name for the error, and may quote a whole token.
+  [[noreturn]] static bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                                       const Json::exception& error) {
+    const std::string_view message = error.what();
+    refuse("invalid JSON: ", message.substr(message.find("] ") + 2, 200));
+  }
+
+ private:
+  struct Container {
+    Json* value;
+    size_t keys = 0;
+  };
+
+  bool add(Json value) {
+    auto* list = open_.empty() ? nullptr : open_.back().value->get_ptr<Json::array_t*>();
+    if (list != nullptr) next_ = &list->emplace_back();
+    next_->swap(value);
+    return true;
+  }
+
+  bool open(Json::value_t type) {
+    if (open_.size() == kMaxJsonDepth)
+      refuse("the JSON nests deeper than ", kMaxJsonDepth, " levels");
+    add(type);
+    open_.push_back({next_});
+    return true;
+  }
+
+  bool close() {
+    open_.pop_back();
+    return true;
+  }
+
+  std::vector<Container> open_;
+  Json* next_;  ///< Where the next value goes, unless it is an item of a list.
+};
 
 /// The bytes at the front that are a character of UTF-8 or the start of one, and whether all of it
 /// is there. There is at least one.
@@ -56,14 +94,10 @@ Json parse_json(std::string_view source) {
   if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
     refuse("the JSON is in UTF-16; save it as UTF-8");
   }
-  check_limits(source);
-  try {
-    return Json::parse(source);
-  } catch (const Json::exception& error) {
-    // The message starts with the library's own name for the error, and may quote a whole token.
-    const std::string_view message = error.what();
-    refuse("invalid JSON: ", message.substr(message.find("] ") + 2, 200));
-  }
+  Json document;
+  DocumentBuilder builder(document);
+  Json::sax_parse(source, &builder);
+  return document;
 }
 
 std::string json_string(std::string_view value) {

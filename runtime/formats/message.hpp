@@ -3,7 +3,6 @@
 
 #include <concepts>
 #include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,39 +14,52 @@ namespace ferrule {
 
 namespace detail {
 
-/// A string or an integer. With its type erased, a message takes little code where it is written.
-struct MessagePart {
-  enum class Kind : uint8_t { Terminated, Sized, Signed, Unsigned };
+// The runtime has hundreds of messages, so each must take little code where it is written. A part
+// becomes one word of a C variadic call, and one constant says what all of them are.
 
-  MessagePart(const char* string) : kind(Kind::Terminated), characters(string) {}
-  MessagePart(std::string_view string)
-      : kind(Kind::Sized), characters(string.data()), number(string.size()) {}
-  MessagePart(const std::string& string) : MessagePart(std::string_view(string)) {}
-  template <std::integral Integer>
-  MessagePart(Integer value)
-      : kind(std::is_signed_v<Integer> ? Kind::Signed : Kind::Unsigned), number(value) {}
+inline const char* to_word(const char* string) { return string; }
+inline const std::string* to_word(const std::string& string) { return &string; }
+inline const std::string_view* to_word(const std::string_view& string) { return &string; }
+inline int64_t to_word(std::signed_integral auto value) { return value; }
+inline uint64_t to_word(std::unsigned_integral auto value) { return value; }
 
-  // Each kind sets only the fields that it needs.
-  Kind kind;
-  const char* characters;
-  uint64_t number;
-};
+enum class WordKind : uint8_t { End, Terminated, String, View, Signed, Unsigned };
+constexpr int kWordKindBits = 3;
 
-std::string join(std::initializer_list<MessagePart> parts);
-[[noreturn, gnu::cold]] void throw_joined(std::initializer_list<MessagePart> parts);
+template <class Word>
+constexpr WordKind kKindOf = std::is_same_v<Word, const char*>               ? WordKind::Terminated
+                             : std::is_same_v<Word, const std::string*>      ? WordKind::String
+                             : std::is_same_v<Word, const std::string_view*> ? WordKind::View
+                             : std::is_same_v<Word, int64_t>                 ? WordKind::Signed
+                                                                             : WordKind::Unsigned;
+
+/// The first is in the lowest bits.
+template <class... Words>
+consteval uint64_t kinds_of() {
+  static_assert(sizeof...(Words) * kWordKindBits <= 64, "join some of the parts first");
+  uint64_t kinds = 0;
+  int position = 0;
+  ((kinds |= static_cast<uint64_t>(kKindOf<Words>) << kWordKindBits * position++), ...);
+  return kinds;
+}
+
+std::string join(uint64_t kinds, ...);
+[[noreturn, gnu::cold]] void throw_joined(uint64_t kinds, ...);
 
 }  // namespace detail
 
 /// Joins strings and integers.
 template <class... Parts>
-std::string text(const Parts&... parts) {
-  return detail::join({detail::MessagePart(parts)...});
+[[gnu::always_inline]] inline std::string text(const Parts&... parts) {
+  return detail::join(detail::kinds_of<decltype(detail::to_word(parts))...>(),
+                      detail::to_word(parts)...);
 }
 
 /// Reports bad input.
 template <class... Parts>
-[[noreturn, gnu::cold]] void refuse(const Parts&... parts) {
-  detail::throw_joined({detail::MessagePart(parts)...});
+[[noreturn, gnu::always_inline]] inline void refuse(const Parts&... parts) {
+  detail::throw_joined(detail::kinds_of<decltype(detail::to_word(parts))...>(),
+                       detail::to_word(parts)...);
 }
 
 /// Calls `body`, and puts the name of a file before any error that it reports.

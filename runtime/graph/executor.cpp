@@ -191,14 +191,14 @@ class GraphExecutor::Context {
   std::vector<int> codes_;
 };
 
-GraphExecutor::GraphExecutor(Plan plan, int threads)
+[[gnu::cold]] GraphExecutor::GraphExecutor(Plan plan, int threads)
     : plan_(std::move(plan)),
       signature_(plan_.inputs, plan_.outputs, plan_.state, plan_.gpu, plan_.subject),
       pool_(threads) {
   contexts_.borrow(plan_, pool_);  // So that a model that loads has the memory for one run.
 }
 
-GraphExecutor::~GraphExecutor() = default;
+[[gnu::cold]] GraphExecutor::~GraphExecutor() = default;
 
 void GraphExecutor::run(Binding& binding, Profile* profile) const {
   contexts_.borrow(plan_, pool_)->run(binding, profile);

@@ -64,7 +64,8 @@ int64_t integer_at(const DLTensor& tensor, size_t index) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, const Limits& limits, ThreadPool& pool)
+[[gnu::cold]] Interpreter::Interpreter(const Program& program, const Limits& limits,
+                                       ThreadPool& pool)
     : program_(program),
       limits_(limits),
       heap_(limits.max_memory_bytes),
@@ -109,7 +110,8 @@ void Interpreter::finish() noexcept {
   heap_.end_call();
 }
 
-Fault Interpreter::fault(const Operation& at, std::string_view reason, bool in_kernel) const {
+[[gnu::cold]] Fault Interpreter::fault(const Operation& at, std::string_view reason,
+                                       bool in_kernel) const {
   return {program_, static_cast<size_t>(function_ - program_.functions.data()),
           static_cast<size_t>(&at - function_->code.data()), std::string(reason), in_kernel};
 }
