@@ -19,11 +19,12 @@ if(FERRULE_CUDA_HEADERS)
   target_include_directories(devices_test SYSTEM PRIVATE ${FERRULE_CUDA_HEADERS})
 endif()
 
-# Oclgrind checks each call of OpenCL, and reports on its standard error.
+# Oclgrind checks each call of OpenCL, and reports on its standard error. It would also report the
+# calls that are meant to fail, and it serves one thread.
 find_program(FERRULE_OCLGRIND oclgrind)
 if(FERRULE_OCLGRIND AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME devices_under_oclgrind COMMAND ${FERRULE_OCLGRIND} --check-api --data-races
-           $<TARGET_FILE:devices_test> --gtest_filter=*/opencl:-*Threads*)
+           $<TARGET_FILE:devices_test> --gtest_filter=*/opencl:-*Threads*:*Limits*:GpuFailure*)
   set_tests_properties(devices_under_oclgrind PROPERTIES
     FAIL_REGULAR_EXPRESSION "Oclgrind - |Invalid (read|write)|data race")
 endif()
