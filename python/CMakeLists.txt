@@ -33,6 +33,7 @@ function(ferrule_extension name)
 endfunction()
 
 ferrule_extension(runtime)
+target_sources(_runtime PRIVATE bindings/gpu.cpp)
 ferrule_extension(vm)
 target_sources(_vm PRIVATE bindings/functions.cpp bindings/graph.cpp)
 ferrule_extension(compiler Ferrule::compiler)
@@ -42,8 +43,8 @@ target_sources(_compiler PRIVATE bindings/build.cpp bindings/external.cpp
 # What the extensions share, built against the nanobind library that they link with.
 get_target_property(nanobind_library _runtime LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
-add_library(ferrule_bindings STATIC bindings/arguments.cpp bindings/convert.cpp bindings/kernel.cpp
-                                    bindings/model.cpp)
+add_library(ferrule_bindings STATIC bindings/arguments.cpp bindings/convert.cpp
+  bindings/gpu_array.cpp bindings/gpu_call.cpp bindings/kernel.cpp bindings/model.cpp)
 target_link_libraries(ferrule_bindings PUBLIC Ferrule::runtime ferrule_formats fmt::fmt
                                               ${nanobind_library})
 target_include_directories(ferrule_bindings PUBLIC ${FERRULE_ROOT})

@@ -14,14 +14,15 @@ FerruleContainer content_of(FerruleContainer optional) {
   return optional == FERRULE_OPTIONAL_SEQUENCE ? FERRULE_SEQUENCE : FERRULE_TENSOR;
 }
 
-nb::object from_result(Tensor result, FerruleContainer container) {
-  if (container == FERRULE_TENSOR) return from_tensor(std::move(result));
+nb::object from_result(Tensor result, FerruleContainer container, const GpuCall& call) {
+  if (container == FERRULE_TENSOR) return call.from_result(std::move(result));
   std::vector<Tensor> items = std::move(result).items();
   if (container != FERRULE_SEQUENCE) {
-    return items.empty() ? nb::none() : from_result(std::move(items[0]), content_of(container));
+    return items.empty() ? nb::none()
+                         : from_result(std::move(items[0]), content_of(container), call);
   }
   nb::list arrays;
-  for (Tensor& item : items) arrays.append(from_tensor(std::move(item)));
+  for (Tensor& item : items) arrays.append(call.from_result(std::move(item)));
   return arrays;
 }
 
@@ -43,8 +44,8 @@ Ports Ports::where_state_is(bool is_state) const {
 }
 
 Arguments::Arguments(nb::handle values, const Ports& ports, std::string_view owner,
-                     std::string_view role)
-    : role_(role) {
+                     std::string_view role, GpuCall& call)
+    : role_(role), call_(call) {
   const std::vector<TensorInfo>& infos = ports.infos();
   arrays_.reserve(infos.size());
   if (is_list_or_tuple(values)) {
@@ -71,17 +72,23 @@ Arguments::Arguments(nb::handle values, const Ports& ports, std::string_view own
 }
 
 DLTensor Arguments::borrow(nb::handle value, const TensorInfo& info) {
-  if (info.assigned) return view_of(arrays_.emplace_back(to_writable(value, role_, info.name)));
+  if (info.assigned) return borrow_tensor(value, role_, info.name, true);
   return borrow(value, info.container, info.name);
 }
 
 DLTensor Arguments::borrow(nb::handle value, FerruleContainer container, const std::string& name) {
-  if (container == FERRULE_TENSOR)
-    return view_of(arrays_.emplace_back(to_array(value, role_, name)));
+  if (container == FERRULE_TENSOR) return borrow_tensor(value, role_, name, false);
   if (container == FERRULE_SEQUENCE) return borrow_sequence(value, name);
   std::vector<DLTensor> content;
   if (!value.is_none()) content.push_back(borrow(value, content_of(container), name));
   return lists_.emplace_back(std::move(content)).view();
+}
+
+DLTensor Arguments::borrow_tensor(nb::handle value, std::string_view role, const std::string& name,
+                                  bool is_written) {
+  if (const std::optional<DLTensor> view = call_.borrow(value, role, name, is_written))
+    return *view;
+  return view_of(arrays_.emplace_back((is_written ? to_writable : to_array)(value, role, name)));
 }
 
 DLTensor Arguments::borrow_sequence(nb::handle value, const std::string& name) {
@@ -91,15 +98,15 @@ DLTensor Arguments::borrow_sequence(nb::handle value, const std::string& name) {
   std::vector<DLTensor> items;
   for (const nb::handle item : nb::tuple(value)) {
     const std::string role = fmt::format("item {} of {}", items.size(), role_);
-    items.push_back(view_of(arrays_.emplace_back(to_array(item, role, name))));
+    items.push_back(borrow_tensor(item, role, name, false));
   }
   return lists_.emplace_back(std::move(items)).view();
 }
 
-nb::list from_results(std::vector<Tensor> results, const Ports& ports) {
+nb::list from_results(std::vector<Tensor> results, const Ports& ports, const GpuCall& call) {
   nb::list values;
   for (size_t i = 0; i < results.size(); ++i) {
-    values.append(from_result(std::move(results[i]), ports.infos()[i].container));
+    values.append(from_result(std::move(results[i]), ports.infos()[i].container, call));
   }
   return values;
 }

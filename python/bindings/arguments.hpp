@@ -10,6 +10,7 @@
 
 #include "ferrule/runtime.hpp"
 #include "python/bindings/convert.hpp"
+#include "python/bindings/gpu_call.hpp"
 
 namespace ferrule::python {
 
@@ -36,23 +37,27 @@ class Ports {
 class Arguments {
  public:
   /// Messages call the values `role`, such as "input", and what takes them `owner`.
-  Arguments(nb::handle values, const Ports& ports, std::string_view owner, std::string_view role);
+  Arguments(nb::handle values, const Ports& ports, std::string_view owner, std::string_view role,
+            GpuCall& call);
 
   Inputs inputs() const { return named_.empty() ? Inputs(ordered_) : Inputs(named_); }
 
  private:
   DLTensor borrow(nb::handle value, const TensorInfo& info);
   DLTensor borrow(nb::handle value, FerruleContainer container, const std::string& name);
+  DLTensor borrow_tensor(nb::handle value, std::string_view role, const std::string& name,
+                         bool is_written);
   DLTensor borrow_sequence(nb::handle value, const std::string& name);
 
   std::string_view role_;
+  GpuCall& call_;
   std::vector<BorrowedArray> arrays_;
   std::vector<TensorList> lists_;
   std::vector<DLTensor> ordered_;
   std::map<std::string, DLTensor> named_;
 };
 
-/// Python's values take over the results' memory.
-nb::list from_results(std::vector<Tensor> results, const Ports& ports);
+/// Python's values take over the results' memory. The call has been finished.
+nb::list from_results(std::vector<Tensor> results, const Ports& ports, const GpuCall& call);
 
 }  // namespace ferrule::python

@@ -152,12 +152,23 @@ BorrowedArray to_writable(nb::handle value, std::string_view role, std::string_v
 }
 
 DLTensor view_of(const BorrowedArray& array) {
-  return {.data = const_cast<void*>(array.data()),
+  // A cl_mem is no address, so its offset stays apart.
+  const bool is_handle = array.device_type() == kDLOpenCL;
+  return {.data = const_cast<void*>(is_handle ? array.data_handle() : array.data()),
           .device = {static_cast<DLDeviceType>(array.device_type()), array.device_id()},
           .ndim = static_cast<int>(array.ndim()),
           .dtype = std::bit_cast<DLDataType>(array.dtype()),
           .shape = const_cast<int64_t*>(array.shape_ptr()),
-          .strides = const_cast<int64_t*>(array.stride_ptr())};
+          .strides = const_cast<int64_t*>(array.stride_ptr()),
+          .byte_offset = is_handle ? array.byte_offset() : 0};
+}
+
+Tensor lend(BorrowedArray array) {
+  struct Loan : DLManagedTensor {
+    BorrowedArray array;
+  };
+  const auto release = [](DLManagedTensor* self) { delete static_cast<Loan*>(self); };
+  return Tensor(new Loan{{view_of(array), nullptr, release}, std::move(array)});
 }
 
 nb::str from_text(std::string_view text) {

@@ -50,6 +50,9 @@ BorrowedArray to_writable(nb::handle value, std::string_view role, std::string_v
 
 DLTensor view_of(const BorrowedArray& array);
 
+/// The tensor keeps the array alive.
+Tensor lend(BorrowedArray array);
+
 inline std::span<const std::byte> span_of(const nb::bytes& bytes) {
   return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
 }

@@ -8,6 +8,7 @@
 #include "ferrule/graph.hpp"
 #include "python/bindings/convert.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/gpu_array.hpp"
 #include "python/bindings/model.hpp"
 #include "runtime/formats/files.hpp"
 
@@ -17,8 +18,8 @@ namespace {
 using namespace nb::literals;
 
 void create(GraphModule* self, const vm::Library& library, const std::optional<nb::bytes>& json,
-            nb::handle threads) {
-  const LoadOptions options{to_threads(threads)};
+            nb::handle threads, nb::handle device) {
+  const LoadOptions options = to_options(threads, nb::none(), device);
   if (json) {
     new (self) GraphModule(text_of(span_of(*json)), library, options);
   } else {
@@ -51,25 +52,12 @@ void set_inputs(GraphModule& self, const std::vector<size_t>& indexes, const nb:
   self.set_inputs(indexes, tensors);
 }
 
-/// The tensor keeps the array alive.
-Tensor lend(BorrowedArray array) {
-  struct Loan : DLManagedTensor {
-    BorrowedArray array;
-  };
-  const auto release = [](DLManagedTensor* self) { delete static_cast<Loan*>(self); };
-  return Tensor(new Loan{{view_of(array), nullptr, release}, std::move(array)});
-}
-
-nb::object to_numpy(Tensor tensor) {
-  if (tensor.dtype().code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
-  return from_tensor(std::move(tensor));
-}
-
 }  // namespace
 
 void define_graph(nb::module_& module) {
   nb::class_<GraphModule>(module, "Graph")
-      .def("__init__", create, "library"_a, "json"_a.none(), "threads"_a.none())
+      .def("__init__", create, "library"_a, "json"_a.none(), "threads"_a.none(),
+           "device"_a = nb::none())
       .def("inputs", [](const GraphModule& self) { return describe(self.inputs()); })
       .def("outputs", [](const GraphModule& self) { return describe(self.outputs()); })
       .def("is_parameter", &GraphModule::is_parameter)
@@ -97,8 +85,10 @@ void define_graph(nb::module_& module) {
              const WithoutGil unlocked;
              self.run();
            })
-      .def("get_input", [](GraphModule& self, size_t i) { return to_numpy(self.get_input(i)); })
-      .def("get_output", [](GraphModule& self, size_t i) { return to_numpy(self.get_output(i)); });
+      .def("get_input",
+           [](GraphModule& self, size_t i) { return from_any_tensor(self.get_input(i)); })
+      .def("get_output",
+           [](GraphModule& self, size_t i) { return from_any_tensor(self.get_output(i)); });
 }
 
 }  // namespace ferrule::python

@@ -9,35 +9,45 @@
 
 namespace ferrule::python {
 
-PythonKernel::PythonKernel(std::span<const std::byte> artifact, int threads)
-    : artifact_(artifact.begin(), artifact.end()), threads_(threads) {
+PythonKernel::PythonKernel(std::span<const std::byte> artifact, int threads, DLDevice device)
+    : artifact_(artifact.begin(), artifact.end()), options_{.threads = threads, .device = device} {
   const auto header = formats::read_header(artifact);
   if (!header) throw Error("the library is not a composite kernel");
   const auto metadata = formats::read_metadata(text_of(header->level().metadata.of(artifact)));
   name_ = metadata.name;
+  is_for_gpu_ = metadata.device_type != kDLCPU;
   inputs_ = ports_of(metadata.inputs, {});
   outputs_ = ports_of(metadata.outputs, {});
   scratch_bytes_ = metadata.cost.shared_workspace_bytes + metadata.cost.thread_workspace_bytes;
 }
 
 void PythonKernel::load_if_possible() {
+  if (is_for_gpu_) return;
   try {
     formats::check_runs_here(artifact_);
   } catch (const Error&) {
     return;
   }
-  loaded_ = Kernel::load_bytes(artifact_, {threads_});
+  loaded();
 }
 
-nb::list PythonKernel::run(nb::handle inputs, nb::handle out) {
-  if (!loaded_) loaded_ = Kernel::load_bytes(artifact_, {threads_});
-  const Arguments arguments(inputs, inputs_, "the kernel", "input");
+const Kernel& PythonKernel::loaded() {
+  if (!loaded_) loaded_ = Kernel::load_bytes(artifact_, options_);
+  return *loaded_;
+}
+
+nb::list PythonKernel::run(nb::handle inputs, nb::handle out, nb::handle stream) {
+  const Kernel& kernel = loaded();
+  GpuCall call(kernel.device(), stream);
+  const Arguments arguments(inputs, inputs_, "the kernel", "input", call);
   if (out.is_none()) {
-    const auto results = [&] {
+    std::vector<Tensor> results = [&] {
       const WithoutGil unlocked;
-      return loaded_->run(arguments.inputs());
-    };
-    return from_results(results(), outputs_);
+      const auto use = call.use_stream();
+      return kernel.run(arguments.inputs());
+    }();
+    call.finish();
+    return from_results(std::move(results), outputs_, call);
   }
 
   if (!is_list_or_tuple(out)) wrong_type(out, "out", "a list of arrays");
@@ -53,13 +63,18 @@ nb::list PythonKernel::run(nb::handle inputs, nb::handle out) {
   views.reserve(infos.size());
   nb::list results;
   for (size_t i = 0; i < infos.size(); ++i) {
-    views.push_back(view_of(arrays.emplace_back(to_writable(items[i], "output", infos[i].name))));
+    const std::optional<DLTensor> on_gpu = call.borrow(items[i], "output", infos[i].name, true);
+    views.push_back(
+        on_gpu ? *on_gpu
+               : view_of(arrays.emplace_back(to_writable(items[i], "output", infos[i].name))));
     results.append(items[i]);
   }
   {
     const WithoutGil unlocked;
-    loaded_->run_into(arguments.inputs(), views);
+    const auto use = call.use_stream();
+    kernel.run_into(arguments.inputs(), views);
   }
+  call.finish();
   return results;
 }
 

@@ -8,6 +8,21 @@
 #include "runtime/formats/header.hpp"
 
 namespace ferrule::python {
+namespace {
+
+/// Runs a model or an instance.
+template <class Runnable>
+nb::list run_on(Runnable& runnable, const Arguments& arguments, GpuCall& call,
+                const Ports& outputs) {
+  std::vector<Tensor> results = Interruptible::call([&] {
+    const auto stream = call.use_stream();
+    return runnable.run(arguments.inputs());
+  });
+  call.finish();
+  return from_results(std::move(results), outputs, call);
+}
+
+}  // namespace
 
 Ports ports_of(const std::vector<formats::Port>& ports,
                const std::map<std::string, std::string>& state) {
@@ -26,14 +41,18 @@ Ports ports_of(const std::vector<formats::Port>& ports,
   return Ports(std::move(infos));
 }
 
-LoadOptions to_options(nb::handle threads, nb::handle limits) {
-  if (limits.is_none()) return {to_threads(threads)};
+LoadOptions to_options(nb::handle threads, nb::handle limits, nb::handle device) {
+  const DLDevice gpu = device.is_none() ? DLDevice{} : to_gpu_device(device);
+  if (limits.is_none()) return {.threads = to_threads(threads), .device = gpu};
   if (!nb::isinstance(limits, nb::module_::import_("ferrule").attr("Limits"))) {
     wrong_type(limits, "limits", "a ferrule.Limits or None");
   }
   const auto limit = [&](const char* name) { return to_limit(limits.attr(name), name); };
-  return {to_threads(threads), limit("max_call_depth"), limit("max_memory_bytes"),
-          limit("max_steps")};
+  return {.threads = to_threads(threads),
+          .max_call_depth = limit("max_call_depth"),
+          .max_memory_bytes = limit("max_memory_bytes"),
+          .max_steps = limit("max_steps"),
+          .device = gpu};
 }
 
 PythonModel::PythonModel(const std::filesystem::path& path, const LoadOptions& options)
@@ -48,14 +67,20 @@ PythonModel::PythonModel(std::span<const std::byte> artifact, const LoadOptions&
     formats::check_runs_here(artifact);
   } catch (const Error& error) {
     if (!header) throw;
-    const auto metadata = formats::read_metadata(text_of(header->level().metadata.of(artifact)));
-    inputs_ = ports_of(metadata.inputs, metadata.state);
-    outputs_ = ports_of(metadata.outputs, {});
-    foreign_.assign(artifact.begin(), artifact.end());
     refusal_ = fmt::format("this machine cannot run the model: {}", error.what());
+  }
+  const auto metadata = header
+                            ? formats::read_metadata(text_of(header->level().metadata.of(artifact)))
+                            : formats::Metadata();
+  if (refusal_.empty() && metadata.device_type == kDLCPU) {
+    adopt(Model::load_bytes(artifact, interruptible_options()));
     return;
   }
-  adopt(Model::load_bytes(artifact, interruptible_options()));
+  inputs_ = ports_of(metadata.inputs, metadata.state);
+  std::map<std::string, std::string> sources;
+  for (const auto& [input, output] : metadata.state) sources[output] = input;
+  outputs_ = ports_of(metadata.outputs, sources);
+  foreign_.assign(artifact.begin(), artifact.end());
 }
 
 LoadOptions PythonModel::interruptible_options() const {
@@ -71,14 +96,15 @@ void PythonModel::adopt(Model model) {
 }
 
 const Model& PythonModel::loaded() const {
-  if (!loaded_) throw Error(refusal_);
+  if (!refusal_.empty()) throw Error(refusal_);
+  if (!loaded_) loaded_ = Model::load_bytes(foreign_, interruptible_options());
   return *loaded_;
 }
 
-nb::list PythonModel::run(nb::handle inputs) const {
+nb::list PythonModel::run(nb::handle inputs, nb::handle stream) const {
   const Model& model = loaded();
-  const Arguments arguments(inputs, inputs_, "the model", "input");
-  return from_results(Interruptible::call([&] { return model.run(arguments.inputs()); }), outputs_);
+  GpuCall call(model.device(), stream);
+  return run_on(model, Arguments(inputs, inputs_, "the model", "input", call), call, outputs_);
 }
 
 PythonInstance::PythonInstance(nb::handle model)
@@ -86,27 +112,30 @@ PythonInstance::PythonInstance(nb::handle model)
 
 PythonInstance::PythonInstance(nb::handle object, const PythonModel& model)
     : model_(nb::borrow(object)),
+      device_(model.loaded().device()),
       instance_(model.loaded().instance()),
       inputs_(model.inputs().where_state_is(false)),
       outputs_(model.outputs().where_state_is(false)),
       state_(model.inputs().where_state_is(true)) {}
 
-nb::list PythonInstance::run(nb::handle inputs) {
-  const Arguments arguments(inputs, inputs_, "the instance", "input");
-  return from_results(Interruptible::call([&] { return instance_.run(arguments.inputs()); }),
-                      outputs_);
+nb::list PythonInstance::run(nb::handle inputs, nb::handle stream) {
+  GpuCall call(device_, stream);
+  return run_on(instance_, Arguments(inputs, inputs_, "the instance", "input", call), call,
+                outputs_);
 }
 
 nb::dict PythonInstance::get_state() const {
-  const nb::list values =
-      from_results(Interruptible::call([&] { return instance_.get_state(); }), state_);
+  if (is_gpu(device_)) synchronize();  // The last run may be in any stream.
+  const nb::list values = from_results(Interruptible::call([&] { return instance_.get_state(); }),
+                                       state_, GpuCall(device_, nb::none()));
   nb::dict state;
   for (size_t i = 0; i < values.size(); ++i) state[from_text(state_.infos()[i].name)] = values[i];
   return state;
 }
 
 void PythonInstance::set_state(nb::handle values) {
-  const Arguments arguments(values, state_, "set_state", "state");
+  GpuCall call(device_, nb::none());  // It follows the default stream, and waits.
+  const Arguments arguments(values, state_, "set_state", "state", call);
   const WithoutGil unlocked;
   instance_.set_state(arguments.inputs());
 }

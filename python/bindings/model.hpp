@@ -18,8 +18,8 @@
 
 namespace ferrule::python {
 
-/// Takes a number or None for the threads, and a ferrule.Limits or None.
-LoadOptions to_options(nb::handle threads, nb::handle limits);
+/// Takes a number or None for the threads, a ferrule.Limits or None, and a GPU's name or None.
+LoadOptions to_options(nb::handle threads, nb::handle limits, nb::handle device = nb::none());
 
 /// A signature as the metadata has it, for an artifact that is not loaded.
 Ports ports_of(const std::vector<formats::Port>& ports,
@@ -30,16 +30,19 @@ class PythonModel {
   /// Throws unless this machine can run the model.
   PythonModel(const std::filesystem::path& path, const LoadOptions& options);
 
-  /// Takes an artifact for any CPU. If this one cannot run it, `run` says why.
+  /// Takes an artifact for any CPU. If this one cannot run it, `run` says why. One for a GPU is
+  /// loaded by its first use, so compiling and saving it need no driver.
   PythonModel(std::span<const std::byte> artifact, const LoadOptions& options);
 
   /// Takes a mapping or a sequence of values. It needs the GIL, and releases it meanwhile.
-  nb::list run(nb::handle inputs) const;
+  nb::list run(nb::handle inputs, nb::handle stream) const;
 
   /// Throws if this machine cannot run the model.
   const Model& loaded() const;
 
-  std::span<const std::byte> artifact() const { return loaded_ ? loaded_->bytes() : foreign_; }
+  std::span<const std::byte> artifact() const {
+    return foreign_.empty() ? loaded_->bytes() : foreign_;
+  }
   const Ports& inputs() const { return inputs_; }
   const Ports& outputs() const { return outputs_; }
 
@@ -51,9 +54,9 @@ class PythonModel {
   void adopt(Model model);
 
   LoadOptions options_;
-  std::optional<Model> loaded_;
-  std::vector<std::byte> foreign_;  ///< The artifact, if it is not loaded.
-  std::string refusal_;             ///< Why it is not.
+  mutable std::optional<Model> loaded_;  ///< Set under the GIL.
+  std::vector<std::byte> foreign_;       ///< The artifact, if it was not loaded at once.
+  std::string refusal_;                  ///< Why it cannot be.
   Ports inputs_;
   Ports outputs_;
 };
@@ -64,7 +67,7 @@ class PythonInstance {
   /// `model` is a ferrule.Model.
   explicit PythonInstance(nb::handle model);
 
-  nb::list run(nb::handle inputs);
+  nb::list run(nb::handle inputs, nb::handle stream);
   nb::dict get_state() const;
   void set_state(nb::handle values);
   void reset();
@@ -77,6 +80,7 @@ class PythonInstance {
   PythonInstance(nb::handle object, const PythonModel& model);
 
   nb::object model_;
+  DLDevice device_;
   Instance instance_;
   Ports inputs_;
   Ports outputs_;

@@ -6,6 +6,7 @@
 
 #include "python/bindings/convert.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/gpu.hpp"
 #include "python/bindings/kernel.hpp"
 #include "python/bindings/model.hpp"
 #include "runtime/formats/files.hpp"
@@ -101,23 +102,25 @@ nb::class_<Class> define_with_signature(nb::module_& module, const char* name, c
 template <class Class>
 nb::class_<Class> define_runnable(nb::module_& module, const char* name, const char* doc) {
   nb::class_<Class> type = define_with_signature<Class>(module, name, doc);
-  type.def("run", &Class::run, "inputs"_a.none(),
-           "Runs on a dict of values by name, or a list of them in order.\n\n"
-           "Returns a list of new values, in the order of `outputs`. A tensor is a NumPy array,\n"
-           "a sequence is a list of them, and an optional that is empty is None.");
+  type.def(
+      "run", &Class::run, "inputs"_a.none(), nb::kw_only(), "stream"_a = nb::none(),
+      "Runs on a dict of values by name, or a list of them in order.\n\n"
+      "Returns a list of new values, in the order of `outputs`. A tensor is a NumPy array,\n"
+      "a sequence is a list of them, and an optional that is empty is None. If any input is on\n"
+      "the GPU then tensors are GpuArrays, and the run is queued on `stream` or the default one.");
   return type;
 }
 
-nb::object load(nb::handle path, nb::handle threads, nb::handle limits) {
+nb::object load(nb::handle path, nb::handle threads, nb::handle limits, nb::handle device) {
   const std::filesystem::path file = to_path(path, "the path");
-  const LoadOptions options = to_options(threads, limits);
+  const LoadOptions options = to_options(threads, limits, device);
   const auto without_gil = [](const auto& body) {
     const WithoutGil unlocked;
     return body();
   };
   if (without_gil([&] { return formats::holds_kernel(file); })) {
     return nb::cast(
-        without_gil([&] { return PythonKernel(Kernel::load(file, options), options.threads); }));
+        without_gil([&] { return PythonKernel(Kernel::load(file, options), options); }));
   }
   return nb::cast(without_gil([&] { return PythonModel(file, options); }));
 }
@@ -129,11 +132,19 @@ void save(const Class& compiled, nb::handle path) {
   write_file(file, compiled.artifact());
 }
 
+/// An older pickle ends before its device.
+DLDevice unpickle_device(const nb::tuple& state, size_t position) {
+  if (position >= state.size()) return {};
+  return {static_cast<DLDeviceType>(nb::cast<int>(state[position][0])),
+          nb::cast<int>(state[position][1])};
+}
+
 nb::tuple pickle_model(const PythonModel& model) {
   const auto artifact = model.artifact();
   const LoadOptions& options = model.options();
   return nb::make_tuple(nb::bytes(artifact.data(), artifact.size()), options.threads,
-                        options.max_call_depth, options.max_memory_bytes, options.max_steps);
+                        options.max_call_depth, options.max_memory_bytes, options.max_steps,
+                        to_pair(options.device));
 }
 
 void unpickle_model(PythonModel* model, const nb::tuple& state) {
@@ -141,7 +152,8 @@ void unpickle_model(PythonModel* model, const nb::tuple& state) {
   // An older pickle has no limits.
   const auto limit = [&](size_t i) { return i < state.size() ? nb::cast<uint64_t>(state[i]) : 0; };
   new (model) PythonModel(bytes_of({artifact.c_str(), artifact.size()}),
-                          {nb::cast<int>(state[1]), limit(2), limit(3), limit(4)});
+                          {nb::cast<int>(state[1]), limit(2), limit(3), limit(4), nullptr, nullptr,
+                           unpickle_device(state, 5)});
 }
 
 nb::tuple pickle_instance(const PythonInstance& instance) {
@@ -156,27 +168,35 @@ void unpickle_instance(PythonInstance* instance, const nb::tuple& state) {
 
 nb::tuple pickle_kernel(const PythonKernel& kernel) {
   const auto artifact = kernel.artifact();
-  return nb::make_tuple(nb::bytes(artifact.data(), artifact.size()), kernel.threads());
+  return nb::make_tuple(nb::bytes(artifact.data(), artifact.size()), kernel.options().threads,
+                        to_pair(kernel.options().device));
 }
 
 void unpickle_kernel(PythonKernel* kernel, const nb::tuple& state) {
   const auto artifact = nb::cast<nb::bytes>(state[0]);
-  new (kernel) PythonKernel(bytes_of({artifact.c_str(), artifact.size()}), nb::cast<int>(state[1]));
+  new (kernel) PythonKernel(bytes_of({artifact.c_str(), artifact.size()}), nb::cast<int>(state[1]),
+                            unpickle_device(state, 2));
 }
 
 void define_kernel(nb::module_& module) {
   define_with_signature<PythonKernel>(
       module, "Kernel",
       "A compiled description, from compile_kernel() or load(). Threads may share one.")
-      .def("run", &PythonKernel::run, "inputs"_a.none(), "out"_a = nb::none(),
+      .def("run", &PythonKernel::run, "inputs"_a.none(), "out"_a = nb::none(), nb::kw_only(),
+           "stream"_a = nb::none(),
            "Runs on a list of arrays in order, or a dict of them by name.\n\n"
            "Updates the assigned inputs in place, and returns a list of the outputs: new arrays,\n"
-           "or those of `out`.")
+           "or those of `out`. If any array is on the GPU, the run is queued on `stream` or the\n"
+           "default one.")
       .def("save", save<PythonKernel>, "path"_a.none(),
            "Writes the kernel as one file, atomically.")
       .def_prop_ro(
           "name", [](const PythonKernel& self) { return from_text(self.name()); },
           "The description's `op`.")
+      .def_prop_ro(
+          "device",
+          [](PythonKernel& self) { return from_text(device_name(self.loaded().device())); },
+          "Its GPU, such as 'cuda:0', or else 'cpu'.")
       .def_prop_ro("scratch_bytes", &PythonKernel::scratch_bytes,
                    "The scratch memory that a run takes on one thread.")
       .def("__getstate__", pickle_kernel)
@@ -200,6 +220,10 @@ void define(nb::module_& module) {
       .def(
           "instance", [](nb::handle_t<PythonModel> model) { return PythonInstance(model); },
           "A new instance, which keeps the model's state from one run to the next.")
+      .def_prop_ro(
+          "device",
+          [](const PythonModel& self) { return from_text(device_name(self.loaded().device())); },
+          "Its GPU, such as 'cuda:0', or else 'cpu'.")
       .def_prop_ro("state", describe_state,
                    "For each input that an instance keeps, the output that replaces it.")
       .def("__getstate__", pickle_model)
@@ -207,7 +231,8 @@ void define(nb::module_& module) {
 
   define_runnable<PythonInstance>(module, "Instance",
                                   "A model with state of its own, from Model.instance().")
-      .def("get_state", &PythonInstance::get_state, "A copy of the state, by the inputs' names.")
+      .def("get_state", &PythonInstance::get_state,
+           "A copy on the host of the state, by the inputs' names.")
       .def("set_state", &PythonInstance::set_state, "values"_a.none(),
            "Copies in the values that are given, and leaves the rest of the state alone.")
       .def("reset", &PythonInstance::reset, "Goes back to the state of a new instance.")
@@ -216,6 +241,7 @@ void define(nb::module_& module) {
       .def("__setstate__", unpickle_instance);
 
   define_kernel(module);
+  define_gpu(module);
 
   // Unlike nanobind's bound methods, Python's pickle, which pool.map(model.run, ...) relies on.
   for (const char* type_name : {"Model", "Kernel"}) {
@@ -226,7 +252,8 @@ void define(nb::module_& module) {
     }
   }
 
-  module.def("load", load, "path"_a.none(), "threads"_a.none(), "limits"_a = nb::none());
+  module.def("load", load, "path"_a.none(), "threads"_a.none(), "limits"_a = nb::none(),
+             "device"_a = nb::none());
 }
 
 }  // namespace

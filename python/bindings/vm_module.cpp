@@ -12,6 +12,7 @@
 #include "python/bindings/convert.hpp"
 #include "python/bindings/functions.hpp"
 #include "python/bindings/gil.hpp"
+#include "python/bindings/gpu_array.hpp"
 #include "python/bindings/graph.hpp"
 #include "python/bindings/model.hpp"
 #include "runtime/formats/executable.hpp"
@@ -43,7 +44,7 @@ Value to_tensor(nb::handle array, nb::handle role, nb::handle name) {
 
 nb::object to_numpy(const Value& value) {
   if (value.view().dtype.code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
-  return from_tensor(value.tensor());
+  return from_tensor(copy_to(value.view(), {kDLCPU, 0}));
 }
 
 nb::tuple shape_of(const Value& value) {
@@ -53,8 +54,10 @@ nb::tuple shape_of(const Value& value) {
 
 nb::bytes save_params(const nb::dict& tensors) {
   std::vector<formats::Param> params;
+  std::vector<Tensor> downloaded;
   for (const auto [name, value] : tensors) {
-    const DLTensor view = nb::cast<const Value&>(value).view();
+    DLTensor view = nb::cast<const Value&>(value).view();
+    if (is_gpu(view.device)) view = downloaded.emplace_back(copy_to(view, {kDLCPU, 0})).dlpack();
     const formats::TensorType type{*formats::parse_dtype(formats::dtype_name(view.dtype)),
                                    {view.shape, view.shape + view.ndim}};
     params.push_back({to_text(name, "a parameter's name"),
@@ -170,6 +173,8 @@ void define_machine(nb::module_& module) {
       .def_static("adt", &Value::adt)
       .def("kind", &Value::kind)
       .def("numpy", to_numpy)
+      .def("array", [](const Value& self) { return from_any_tensor(self.tensor()); })
+      .def("device", [](const Value& self) { return to_pair(self.view().device); })
       .def("shape", shape_of)
       .def("dtype", [](const Value& self) { return ferrule_dtype_name(self.view().dtype); })
       .def("tag", &Value::tag)
@@ -181,12 +186,12 @@ void define_machine(nb::module_& module) {
       .def(
           "__init__",
           [](VirtualMachine* self, const Executable& executable, nb::handle threads,
-             nb::handle limits) {
-            LoadOptions options = to_options(threads, limits);
+             nb::handle limits, nb::handle device) {
+            LoadOptions options = to_options(threads, limits, device);
             options.should_stop = Interruptible::should_stop;
             new (self) VirtualMachine(executable, options);
           },
-          "executable"_a, "threads"_a.none(), "limits"_a.none())
+          "executable"_a, "threads"_a.none(), "limits"_a.none(), "device"_a = nb::none())
       .def("invoke",
            [](const VirtualMachine& self, nb::handle function, const Values& arguments) {
              const std::string name = to_text(function, "the function's name");

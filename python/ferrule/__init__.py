@@ -8,13 +8,15 @@ model = ferrule.load("resnet50.so", threads=2)
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import dataclasses
 import os
 from typing import TYPE_CHECKING, Any, Literal
 
 from ferrule import _runtime, external
 from ferrule._kernels import Choice, compile_kernel, compile_kernels, lower_kernel
-from ferrule._runtime import Error, Instance, Kernel, Model
+from ferrule._runtime import Error, GpuArray, Instance, Kernel, Model, synchronize, to_gpu
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Choice",
     "Error",
+    "GpuArray",
     "Instance",
     "Kernel",
     "Limits",
@@ -36,6 +39,8 @@ __all__ = [
     "external",
     "load",
     "lower_kernel",
+    "synchronize",
+    "to_gpu",
 ]
 __version__ = _runtime.version
 
@@ -128,7 +133,11 @@ def compile(
 
 
 def load(
-    path: str | os.PathLike[str], threads: int | None = None, limits: Limits | None = None
+    path: str | os.PathLike[str],
+    threads: int | None = None,
+    limits: Limits | None = None,
+    *,
+    device: str | None = None,
 ) -> Model | Any:
     """Loads a Model, or a Kernel if the file holds one.
 
@@ -138,11 +147,19 @@ def load(
         path: A file from save() or `ferrule compile`, or a folder from `--emit tvm`.
         threads: The threads of one run. None takes all that the process may use.
         limits: What one run of the virtual machine may take.
+        device: Which GPU runs a file that was compiled for one, such as "cuda:1" or "opencl:0".
 
     Raises:
-        Error: The file is missing or damaged, or needs a feature that this CPU lacks.
+        Error: The file is missing or damaged, or needs a feature or a GPU that this machine lacks.
     """
-    return _runtime.load(path, threads, limits)
+    return _runtime.load(path, threads, limits, device)
+
+
+@atexit.register
+def _finish_queued_runs() -> None:
+    """A driver's threads may crash if the process takes their libraries down around them."""
+    with contextlib.suppress(Error):
+        synchronize()
 
 
 def _path_or_bytes(source: Any) -> str | os.PathLike[str] | bytes:

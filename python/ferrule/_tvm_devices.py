@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ferrule import Error
+from ferrule import Error, _runtime
 
 CPU = 1
 CUDA = 2
+OPENCL = 4
 EXT_DEV = 12
-_TYPES = {"cpu": CPU, "llvm": CPU, "c": CPU, "ext_dev": EXT_DEV}
+_GPU_NAMES = {CUDA: "cuda", OPENCL: "opencl"}
+_TYPES = {"cpu": CPU, "llvm": CPU, "c": CPU, "ext_dev": EXT_DEV, "cuda": CUDA, "opencl": OPENCL}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,16 +25,19 @@ class Device:
     @property
     def exist(self) -> bool:
         """Whether models can run on it."""
-        return self.device_type in (CPU, EXT_DEV)
+        try:
+            check_devices(self)
+        except Error:
+            return False
+        return True
 
     def sync(self) -> None:
-        """Returns at once, since a call on the CPU has finished by the time that it returns."""
+        """Returns at once, since a call on any device has finished when it returns."""
 
     def __repr__(self) -> str:
+        name = "cpu" if self.device_type == CPU else _GPU_NAMES.get(self.device_type)
         return (
-            f"cpu({self.device_id})"
-            if self.device_type == CPU
-            else f"Device({self.device_type}, {self.device_id})"
+            f"{name}({self.device_id})" if name else f"Device({self.device_type}, {self.device_id})"
         )
 
 
@@ -47,13 +52,22 @@ def ext_dev(dev_id: int = 0) -> Device:
 
 
 def cuda(dev_id: int = 0) -> Device:
-    """A GPU, for scripts that ask whether one exists. None does."""
+    """A GPU of NVIDIA's."""
     return Device(CUDA, dev_id)
+
+
+def opencl(dev_id: int | None = None) -> Device:
+    """An OpenCL device. With no id, it is the one that models use by default."""
+    try:
+        return Device(*_runtime.open_gpu("opencl")) if dev_id is None else Device(OPENCL, dev_id)
+    except Error:
+        return Device(OPENCL)
 
 
 def enabled(target: str) -> bool:
     """Whether models can run on a kind of device."""
-    return target.strip().partition(" ")[0] in _TYPES
+    name = target.strip().partition(" ")[0]
+    return name in _TYPES and Device(_TYPES[name]).exist
 
 
 def device(dev_type: str | int | Device, dev_id: int = 0) -> Device:
@@ -68,8 +82,13 @@ def device(dev_type: str | int | Device, dev_id: int = 0) -> Device:
     return Device(_TYPES[name], dev_id)
 
 
-def check_devices(devices: Any) -> None:
-    """Takes one device, or a list of them."""
+def check_devices(devices: Any) -> str | None:
+    """Takes one device, or a list of them. Gives the name of the first GPU, if there is any."""
+    gpus = []
     for item in devices if isinstance(devices, list | tuple) and devices else [devices]:
-        if not isinstance(item, Device) or not item.exist:
-            raise Error(f"the device must be ferrule.tvm.cpu(), not {item!r}")
+        if not isinstance(item, Device) or item.device_type not in _TYPES.values():
+            raise Error(f"the device must be ferrule.tvm.cpu(), cuda() or opencl(), not {item!r}")
+        if item.device_type in _GPU_NAMES:
+            gpus.append(f"{_GPU_NAMES[item.device_type]}:{item.device_id}")
+            _runtime.open_gpu(gpus[-1])
+    return gpus[0] if gpus else None

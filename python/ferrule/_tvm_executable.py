@@ -85,9 +85,9 @@ class Module:
         return None if self._library is None else self._library.graph_name()
 
     def _create_graph(self, *devices: Device, threads: int | None = None) -> GraphModule:
-        check_devices(devices)
+        gpu = check_devices(devices)
         assert self._library is not None
-        return GraphModule(_vm.Graph(self._library, None, threads))
+        return GraphModule(_vm.Graph(self._library, None, threads, gpu))
 
     def _bytecode(self) -> _vm.Executable:
         if self._executable is None:

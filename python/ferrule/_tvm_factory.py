@@ -25,12 +25,12 @@ def create(
 
     `threads` is for one run. None takes all that the process may use.
     """
-    check_devices(device)
+    gpu = check_devices(device)
     if not isinstance(libmod, Module) or libmod._library is None:
         raise Error(f"the library must be a module with kernels, not {libmod!r}")
     text = graph_json_str
     encoded = text.encode(errors="replace") if isinstance(text, str) else text
-    return GraphModule(_vm.Graph(libmod._library, to_bytes(encoded, "the graph"), threads))
+    return GraphModule(_vm.Graph(libmod._library, to_bytes(encoded, "the graph"), threads, gpu))
 
 
 class GraphExecutorFactoryModule:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ferrule import Error, _vm
+from ferrule import Error, GpuArray, _vm
 from ferrule._tvm_benchmark import BenchmarkResult, measure, timer
 from ferrule._tvm_devices import Device, check_devices
 from ferrule._tvm_values import NDArray, to_array, to_bytes, to_integer
@@ -221,7 +221,7 @@ def _memory_of(value: Any) -> Any:
     return value._elements() if isinstance(value, NDArray) else value
 
 
-def _deliver(elements: np.ndarray[Any, Any], out: NDArray | None) -> NDArray:
+def _deliver(elements: np.ndarray[Any, Any] | GpuArray, out: NDArray | None) -> NDArray:
     if out is not None and not isinstance(out, NDArray):
         raise Error(f"out must be an NDArray, such as nd.empty() gives, not {type(out).__name__}")
     tensor = NDArray._over(elements)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ferrule import Error, Limits, Model, _vm
+from ferrule import Error, GpuArray, Limits, Model, _vm
 from ferrule._tvm_benchmark import BenchmarkResult, measure, timer
 from ferrule._tvm_devices import Device, check_devices
 from ferrule._tvm_executable import Executable, Module
@@ -24,7 +24,7 @@ class VirtualMachine:
 
     Args:
         exe: An executable, or what one can be made from.
-        device: cpu(), or a list of devices.
+        device: A device, or a list of them. Any GPU among them is the one that it uses.
         memory_cfg: "pooled" or "naive", or a dict of them by device. Storage is always pooled.
         threads: The threads of one call. None takes all that the process may use.
         limits: What one call may take.
@@ -39,12 +39,12 @@ class VirtualMachine:
         threads: int | None = None,
         limits: Limits | None = None,
     ) -> None:
-        check_devices(device)
+        gpu = check_devices(device)
         for kind in memory_cfg.values() if isinstance(memory_cfg, Mapping) else [memory_cfg]:
             if kind not in (None, "pooled", "naive"):
                 raise Error(f"memory_cfg must be 'pooled' or 'naive', not {kind!r}")
         self._executable = exe if isinstance(exe, Executable) else Executable(exe)
-        self._machine = _vm.Machine(self._executable._executable, threads, limits)
+        self._machine = _vm.Machine(self._executable._executable, threads, limits, gpu)
         self._inputs: dict[str, list[_vm.Value | None]] = {}
         self._result: Any = None
 
@@ -113,13 +113,13 @@ class VirtualMachine:
         for i, (output, array) in enumerate(zip(outputs, arrays, strict=True)):
             if not (
                 isinstance(output, NDArray)
-                and isinstance(array, np.ndarray)
-                and (array.dtype.name, array.shape, array.flags.writeable)
-                == (output.dtype, output.shape, True)
+                and isinstance(array, np.ndarray | GpuArray)
+                and (array.dtype.name, array.shape) == (output.dtype, output.shape)
+                and (isinstance(array, GpuArray) or array.flags.writeable)
             ):
                 raise Error(f"output {i} is {output!r}, and needs a writable NumPy array like it")
         for output, array in zip(outputs, arrays, strict=True):
-            array[...] = output.numpy()
+            NDArray._over(array).copyfrom(output)
 
     def get_input_index(self, input_name: str, func_name: str = "main") -> int:
         """The position of a parameter, or -1 if the function has none of that name."""

@@ -6,17 +6,19 @@ import math
 import operator
 import pathlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from ferrule import Error, _vm
-from ferrule._tvm_devices import CPU, Device, check_devices, cpu
+from ferrule import Error, GpuArray, _runtime, _vm
+from ferrule._tvm_devices import CUDA, OPENCL, Device, check_devices, cpu
 
 if TYPE_CHECKING:
     import os
 
     from numpy.typing import DTypeLike
+
+    _Elements: TypeAlias = np.ndarray[Any, Any] | GpuArray
 
 # What the oldest kernels that TVM built assume. Less would cost a copy in each run.
 _ALIGNMENT = 128
@@ -43,7 +45,7 @@ class NDArray(Object):
     """
 
     __slots__ = ("_array",)
-    _array: np.ndarray[Any, Any] | None  # If it is set, it stands in for the value.
+    _array: _Elements | None  # If it is set, it stands in for the value.
 
     def __init__(self, array: Any) -> None:
         self._value = to_tensor(array, "argument", "array")
@@ -51,23 +53,24 @@ class NDArray(Object):
         self._array = None
 
     @classmethod
-    def _over(cls, array: np.ndarray[Any, Any]) -> Self:
+    def _over(cls, array: _Elements) -> Self:
         """One that shares the array's memory."""
         result = object.__new__(cls)
         result._machine = None
         result._array = array
         return result
 
-    def _elements(self) -> np.ndarray[Any, Any]:
+    def _elements(self) -> _Elements:
         """The tensor's own memory, to write to."""
         if self._array is None:
-            elements = _aligned_zeros(self.shape, np.dtype(self.dtype))
-            elements[...] = self._value.numpy()
-            self._array = elements
+            self._array = copy = self._value.array()
+            if isinstance(copy, np.ndarray):
+                self._array = aligned = _aligned_zeros(copy.shape, copy.dtype)
+                aligned[...] = copy
             del self._value
         return self._array
 
-    def _contents(self) -> _vm.Value | np.ndarray[Any, Any]:
+    def _contents(self) -> _vm.Value | _Elements:
         """The tensor's own memory, to read."""
         return self._value if self._array is None else self._array
 
@@ -81,11 +84,12 @@ class NDArray(Object):
 
     @property
     def device(self) -> Device:
-        return cpu()
+        return Device(*self.__dlpack_device__())
 
     def numpy(self) -> np.ndarray[Any, Any]:
-        """A copy of the elements."""
-        return self._value.numpy() if self._array is None else self._array.copy()
+        """A copy of the elements, on the host."""
+        contents = self._contents()
+        return contents.copy() if isinstance(contents, np.ndarray) else contents.numpy()
 
     asnumpy = numpy
 
@@ -93,12 +97,20 @@ class NDArray(Object):
         """Copies in elements of the same shape. NumPy's and Python's are converted to its type."""
         if isinstance(source_array, NDArray) and source_array.dtype != self.dtype:
             raise Error(f"{source_array!r} cannot be copied to {self!r}")
-        source = to_array(source_array, self.dtype, "the source")
+        if isinstance(source_array, NDArray) and _is_on_gpu(source_array) and _is_on_gpu(self):
+            source: _Elements = source_array._elements()
+        else:
+            source = to_array(source_array, self.dtype, "the source")
         if source.shape != self.shape:
             raise Error(f"an array of shape {list(source.shape)} cannot be copied to {self!r}")
-        if not self._elements().flags.writeable:
+        elements = self._elements()
+        if isinstance(elements, GpuArray):
+            if source is not elements:
+                elements.copy_from(source)
+        elif elements.flags.writeable:
+            elements[...] = source
+        else:
             raise Error(f"{self!r} is read-only")
-        self._elements()[...] = source
         return self
 
     def copyto(self, target: NDArray | Device) -> NDArray:
@@ -118,10 +130,10 @@ class NDArray(Object):
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> object:
-        return (self.numpy() if self._array is None else self._array).__dlpack__(**options)
+        return (self._value.array() if self._array is None else self._array).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return CPU, 0
+        return self._value.device() if self._array is None else self._array.__dlpack_device__()
 
     def __copy__(self) -> Self:
         return type(self)(self)
@@ -197,22 +209,24 @@ def empty(
     shape: int | Sequence[int], dtype: DTypeLike = "float32", device: Device | None = None
 ) -> NDArray:
     """A tensor of zeros."""
-    check_devices(cpu() if device is None else device)
+    gpu = check_devices(cpu() if device is None else device)
     extents = shape if isinstance(shape, Iterable) else [shape]
     whole = tuple(to_integer(extent, "an extent", 0, 2**63 - 1) for extent in extents)
     try:
         element = np.dtype(dtype).newbyteorder("=")
         if element.kind not in "biufc":
             raise TypeError("it is not a type of numbers")
-        return NDArray._over(_aligned_zeros(whole, element))
+        zeros = _aligned_zeros(whole, element)
     except (TypeError, ValueError, MemoryError) as error:
         raise Error(f"there can be no tensor of {dtype} {list(whole)}: {error}") from None
+    return NDArray._over(zeros if gpu is None else _runtime.to_gpu(zeros, gpu))
 
 
 def from_dlpack(dltensor: Any) -> NDArray:
     """A tensor that shares the memory of anything that has __dlpack__."""
     try:
-        return NDArray._over(np.from_dlpack(dltensor))
+        share = _runtime.share_gpu_array if _is_on_gpu(dltensor) else np.from_dlpack
+        return NDArray._over(share(dltensor))
     except (AttributeError, BufferError, RuntimeError, TypeError) as error:
         raise Error(f"{type(dltensor).__name__} does not share its memory: {error}") from None
 
@@ -220,6 +234,10 @@ def from_dlpack(dltensor: Any) -> NDArray:
 def tuple_object(fields: Iterable[Any] = ()) -> ADT:
     """An ADT with the tag 0."""
     return ADT(0, fields)
+
+
+def _is_on_gpu(array: Any) -> bool:
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in (CUDA, OPENCL)
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
@@ -277,7 +295,7 @@ def to_tensor(value: Any, role: str, name: str) -> _vm.Value:
 def to_array(value: Any, dtype: str | None, what: str) -> np.ndarray[Any, Any]:
     """As in TVM, numbers of any type are converted to `dtype`."""
     try:
-        result = np.asarray(value)
+        result = value.numpy() if isinstance(value, GpuArray) else np.asarray(value)
         if result.dtype.kind not in "biufc":
             raise TypeError(f"its type is {result.dtype}")
         return result if dtype is None else result.astype(dtype, copy=False)

@@ -302,4 +302,4 @@ def test_a_script_for_the_virtual_machine(bundle):
     with pytest.raises(RuntimeError, match="no parameter 'c'") as raised:
         machine.run(a=X, c=X)
     assert raised.type is tvm.error.TVMError
-    assert (tvm.cuda().exist, tvm.runtime.enabled("llvm")) == (False, True)
+    assert (tvm.cuda(99).exist, tvm.runtime.enabled("llvm")) == (False, True)

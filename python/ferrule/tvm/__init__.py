@@ -13,7 +13,7 @@ from ferrule import Error as TVMError
 from ferrule import __version__ as __version__
 from ferrule._tvm_benchmark import BenchmarkResult
 from ferrule._tvm_build import BuildResult, ExternalModule, FunctionInfo, build
-from ferrule._tvm_devices import Device, cpu, cuda, device, ext_dev
+from ferrule._tvm_devices import Device, cpu, cuda, device, ext_dev, opencl
 from ferrule._tvm_executable import Executable, Module, load_module
 from ferrule._tvm_factory import GraphExecutorFactoryModule, create
 from ferrule._tvm_functions import register_func, remove_global_func
@@ -49,6 +49,7 @@ __all__ = [
     "load_module",
     "load_param_dict",
     "nd",
+    "opencl",
     "register_func",
     "remove_global_func",
     "runtime",

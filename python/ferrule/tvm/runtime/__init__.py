@@ -1,6 +1,6 @@
 """Modules, devices and params files, as in tvm.runtime."""
 
-from ferrule._tvm_devices import Device, cpu, cuda, device, enabled, ext_dev
+from ferrule._tvm_devices import Device, cpu, cuda, device, enabled, ext_dev, opencl
 from ferrule._tvm_executable import Module, load_module
 from ferrule._tvm_values import (
     NDArray,
@@ -27,6 +27,7 @@ __all__ = [
     "load_param_dict",
     "load_param_dict_from_file",
     "ndarray",
+    "opencl",
     "save_param_dict",
     "vm",
 ]

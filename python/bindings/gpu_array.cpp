@@ -1,0 +1,151 @@
+#include "python/bindings/gpu_array.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <utility>
+
+#include "python/bindings/gil.hpp"
+
+namespace ferrule::python {
+namespace {
+
+using namespace nb::literals;
+
+constexpr const char* kCapsuleName = "dltensor";
+
+/// DLPack's stream for a consumer that sees to the order itself.
+constexpr int kNoOrdering = -1;
+
+/// A consumer renames the capsule when it takes the tensor over.
+nb::object capsule_of(const std::shared_ptr<const Tensor>& tensor) {
+  struct Export : DLManagedTensor {
+    std::shared_ptr<const Tensor> owner;
+  };
+  const auto release = [](DLManagedTensor* self) { delete static_cast<Export*>(self); };
+  Tensor exported(new Export{{tensor->dlpack(), nullptr, release}, tensor});
+  PyObject* capsule =
+      PyCapsule_New(const_cast<DLTensor*>(&exported.dlpack()), kCapsuleName, [](PyObject* self) {
+        if (PyCapsule_IsValid(self, kCapsuleName) != 0)
+          ferrule_tensor_free(
+              static_cast<DLManagedTensor*>(PyCapsule_GetPointer(self, kCapsuleName)));
+      });
+  if (capsule == nullptr) throw nb::python_error();
+  exported.release();
+  return nb::steal(capsule);
+}
+
+}  // namespace
+
+DLDevice to_gpu_device(nb::handle value) {
+  const std::string name = to_text(value, "the device");
+  const std::string_view type = std::string_view(name).substr(0, name.find(':'));
+  DLDevice device{type == "cuda" ? kDLCUDA : kDLOpenCL, FERRULE_DEFAULT_GPU};
+  bool is_valid = type == "cuda" || type == "opencl";
+  if (is_valid && type.size() < name.size()) {
+    const char* end = name.data() + name.size();
+    const auto [rest, error] = std::from_chars(&name[type.size() + 1], end, device.device_id);
+    is_valid = error == std::errc() && rest == end && device.device_id >= 0;
+  }
+  if (!is_valid) {
+    throw Error(fmt::format(
+        "the device must be 'cuda' or 'opencl', or one of them such as 'cuda:1', not '{}'", name));
+  }
+  return device;
+}
+
+std::string device_name(DLDevice device) {
+  if (!is_gpu(device)) return "cpu";
+  return fmt::format("{}:{}", device.device_type == kDLCUDA ? "cuda" : "opencl", device.device_id);
+}
+
+void* to_stream(nb::handle value, const GpuDevice& gpu) {
+  const int64_t handle = value.is_none() ? 0 : to_int64(value, "the stream");
+  if (handle < 0) throw Error(fmt::format("the stream must be a handle, not {}", handle));
+  return handle == 0 ? gpu.default_stream() : reinterpret_cast<void*>(handle);
+}
+
+GpuArray::GpuArray(Tensor tensor, std::shared_ptr<const Milestone> ready)
+    : tensor_(std::make_shared<const Tensor>(std::move(tensor))), ready_(std::move(ready)) {}
+
+GpuArray GpuArray::share(nb::handle array) {
+  Tensor tensor = lend(to_array(array, "argument", "array"));
+  if (!is_gpu(tensor.device())) throw Error("the array is not on a GPU");
+  return GpuArray(std::move(tensor));
+}
+
+GpuArray GpuArray::copy_of(nb::handle array, nb::handle device) {
+  const DLDevice target = to_gpu_device(device);
+  const BorrowedArray source = to_array(array, "argument", "array");
+  const WithoutGil unlocked;
+  return GpuArray(copy_to(view_of(source), target));
+}
+
+void GpuArray::hold_back(void* stream) const {
+  if (ready_ == nullptr) return;
+  const GpuDevice gpu(view().device);
+  // Equal handles of any other stream may be of different threads, or of one that has gone.
+  if (stream == ready_->stream && stream == gpu.default_stream()) return;
+  const UseStream use(gpu, stream);
+  ready_->event.await();
+}
+
+void GpuArray::wait() const {
+  const std::shared_ptr<const Milestone> ready = ready_;
+  if (ready == nullptr) return;
+  const WithoutGil unlocked;
+  const UseStream none(GpuDevice(view().device), nullptr);
+  ready->event.await();
+}
+
+nb::object GpuArray::numpy() const {
+  if (view().dtype.code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
+  wait();
+  return from_tensor([&] {
+    const WithoutGil unlocked;
+    return to_host(*tensor_);
+  }());
+}
+
+void GpuArray::copy_from(nb::handle array) const {
+  const BorrowedArray source = to_array(array, "argument", "array");
+  wait();
+  const WithoutGil unlocked;
+  copy_into(view_of(source), view());
+}
+
+nb::object GpuArray::to_dlpack(nb::handle stream, nb::handle max_version, nb::handle device,
+                               nb::handle copy) const {
+  const DLDevice own = view().device;
+  if (!device.is_none() && !device.equal(to_pair(own))) {
+    if (copy.is(nb::bool_(false)) || !device.equal(to_pair({kDLCPU, 0}))) {
+      throw nb::buffer_error(
+          fmt::format("the array is on {}, and can only be copied to the host", device_name(own))
+              .c_str());
+    }
+    return numpy().attr("__dlpack__")("max_version"_a = max_version);
+  }
+  if (copy.is(nb::bool_(true))) {
+    wait();
+    return GpuArray(copy_to(view(), own)).to_dlpack(stream, max_version, nb::none(), nb::none());
+  }
+  // DLPack has no way to name an OpenCL queue, so a consumer that names none may use any.
+  if (stream.is_none() && own.device_type == kDLOpenCL) {
+    wait();
+  } else if (!stream.equal(nb::int_(kNoOrdering))) {
+    const GpuDevice gpu(own);
+    void* consumer = to_stream(stream, gpu);
+    hold_back(consumer);
+    const UseStream use(gpu, consumer);
+    detail::check(ferrule_tensor_note_use(&view()));
+  }
+  return capsule_of(tensor_);
+}
+
+nb::object from_any_tensor(Tensor tensor) {
+  if (is_gpu(tensor.device())) return nb::cast(GpuArray(std::move(tensor)));
+  if (tensor.dtype().code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
+  return from_tensor(std::move(tensor));
+}
+
+}  // namespace ferrule::python
