@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <string_view>
 
 #include "runtime/core/dependencies.hpp"
 #include "runtime/formats/note.hpp"
@@ -37,6 +38,16 @@ void export_hooks() {
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(&export_hooks), &self) == 0) return;
   if (void* handle = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL)) dlclose(handle);
+}
+
+/// Of a library that has been checked. A header's target follows its fixed part and a length.
+bool is_for_gpu(std::span<const std::byte> library) {
+  const std::optional<size_t> note = formats::find_note(library);
+  const size_t start = note.value_or(library.size()) + sizeof(formats::Note) + sizeof(uint64_t);
+  if (start > library.size()) return false;
+  const std::string_view rest(reinterpret_cast<const char*>(library.data()) + start,
+                              library.size() - start);
+  return rest.starts_with("cuda") || rest.starts_with("opencl");
 }
 
 template <class Function>
@@ -90,6 +101,7 @@ const char* Library::copy(const char* path) {
 }
 
 const char* Library::load() {
+  if (is_for_gpu(bytes_)) return "it was compiled for a GPU, which only the full runtime can use";
   const auto path = path_of(descriptor_);
   handle_ = dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) {
