@@ -86,9 +86,13 @@ def check_devices(devices: Any) -> str | None:
     """Takes one device, or a list of them. Gives the name of the first GPU, if there is any."""
     gpus = []
     for item in devices if isinstance(devices, list | tuple) and devices else [devices]:
+        refusal = f"the device must be ferrule.tvm.cpu() or a GPU that exists, not {item!r}"
         if not isinstance(item, Device) or item.device_type not in _TYPES.values():
-            raise Error(f"the device must be ferrule.tvm.cpu(), cuda() or opencl(), not {item!r}")
+            raise Error(refusal)
         if item.device_type in _GPU_NAMES:
             gpus.append(f"{_GPU_NAMES[item.device_type]}:{item.device_id}")
-            _runtime.open_gpu(gpus[-1])
+            try:
+                _runtime.open_gpu(gpus[-1])
+            except Error as error:
+                raise Error(f"{refusal}: {error}") from None
     return gpus[0] if gpus else None

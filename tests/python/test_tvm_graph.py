@@ -139,8 +139,8 @@ def test_bad_calls(module, lib):
         (lambda: tvm.create(GRAPH[:-1], lib, tvm.cpu()), "invalid JSON"),
         (lambda: tvm.create(GRAPH.replace("_add", "_sub"), lib, tvm.cpu()), "not in the library"),
         (lambda: tvm.create(GRAPH, "lib.so", tvm.cpu()), "a module with kernels"),
-        (lambda: tvm.create(GRAPH, lib, tvm.Device(2)), "must be ferrule.tvm.cpu"),
-        (lambda: tvm.device("cuda"), "no device 'cuda'"),
+        (lambda: tvm.create(GRAPH, lib, tvm.cuda(99)), "must be ferrule.tvm.cpu"),
+        (lambda: tvm.device("vulkan"), "no device 'vulkan'"),
         (lambda: tvm.nd.empty((2**62, 4)), "there can be no tensor"),
         (lambda: tvm.nd.array(["text"]), "not an array of numbers"),
     ]:

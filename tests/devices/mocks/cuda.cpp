@@ -191,6 +191,13 @@ void take(size_t threads, const uint64_t* words) {
   }
 }
 
+/// Those that the compiler has generated do nothing.
+CUfunc_st function_named(std::string_view name) {
+  if (name == "add") return {4, false, add};
+  if (name == "take") return {8, true, take};
+  return {0, false, [](size_t /*threads*/, const uint64_t* /*words*/) {}};
+}
+
 CUstream_st& stream_of(Stream stream) {
   return reinterpret_cast<uintptr_t>(stream) <= kPerThreadStream ? pushed.back()->legacy : *stream;
 }
@@ -267,6 +274,11 @@ size_t context_depth() { return pushed.size(); }
 
 #pragma GCC visibility push(default)
 extern "C" {
+
+// For Python's tests.
+void* mock_make_stream() { return ferrule::test::mock::make_stream(); }
+void mock_finish_stream(void* stream) { ferrule::test::mock::finish_stream(stream); }
+int mock_kernels_run() { return clock_ns / ferrule::test::mock::kKernelNanoseconds; }
 
 Status cuInit(unsigned /*flags*/) {
   return fallible([] { return controls().start_status; });
@@ -469,10 +481,9 @@ Status cuModuleUnload(Module module) {
 
 Status cuModuleGetFunction(Function* function, Module module, const char* name) {
   return in_context([&] {
-    const bool adds = std::string_view(name) == "add";
-    if (!adds && std::string_view(name) != "take") return kNotFound;
-    *function = &functions.emplace_back(
-        CUfunc_st{adds ? 4U : 8U, !adds, adds ? add : take, module->is_loaded});
+    if (std::string_view(name) == "broken") return kNotFound;
+    *function = &functions.emplace_back(function_named(name));
+    (*function)->is_loaded = module->is_loaded;
     return kSuccess;
   });
 }
