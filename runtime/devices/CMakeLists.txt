@@ -6,7 +6,8 @@ add_library(ferrule_device_probe STATIC cuda_api.cpp driver_library.cpp opencl_a
 target_link_libraries(ferrule_device_probe PUBLIC ferrule_formats Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(ferrule_gpu MODULE
-  copier.cpp cuda.cpp drivers.cpp opencl.cpp pool.cpp queue.cpp replayer.cpp session.cpp)
+  copier.cpp cuda.cpp drivers.cpp opencl.cpp pool.cpp queue.cpp replayer.cpp session.cpp
+  strided_copy.cpp)
 target_link_libraries(ferrule_gpu PRIVATE ferrule_device_probe ferrule_runtime_core)
 target_compile_definitions(ferrule_gpu PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_link_options(ferrule_gpu PRIVATE

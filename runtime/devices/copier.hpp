@@ -5,26 +5,19 @@
 
 #include <cstdint>
 
-#include "runtime/devices/device.hpp"
+#include "runtime/devices/resources.hpp"
 
 namespace ferrule::runtime::devices {
-
-/// From the lowest byte of any element of a tensor on a device to just past the highest.
-struct Span {
-  Address start;
-  uint64_t bytes = 0;
-};
-
-Span span_of(const DLTensor& tensor);
 
 /// For one thread at a time. Each stream that it is given must follow the work of the one before.
 class Copier {
  public:
   /// Uploads that fit in `staging_bytes` go through pinned memory, and need not be waited for.
-  Copier(Device& device, uint64_t staging_bytes) : device_(device), staging_bytes_(staging_bytes) {}
+  Copier(Resources& resources, uint64_t staging_bytes)
+      : resources_(resources), device_(*resources.device), staging_bytes_(staging_bytes) {}
 
   /// The two have one type and shape, and one at least is on the device. The host is then done
-  /// with its own. A tensor on the device that is not compact goes by way of the host.
+  /// with its own.
   void copy(void* stream, const DLTensor& from, const DLTensor& to);
 
   void upload(void* stream, const void* from, Address to, uint64_t bytes);
@@ -34,9 +27,8 @@ class Copier {
 
  private:
   void copy_compact(void* stream, const DLTensor& from, const DLTensor& to, uint64_t bytes);
-  void read(void* stream, const DLTensor& from, std::byte* to);
-  void write(void* stream, const std::byte* from, const DLTensor& to);
 
+  Resources& resources_;
   Device& device_;
   uint64_t staging_bytes_;
   uint64_t staged_bytes_ = 0;  ///< At the front of the staging memory, which the device may need.

@@ -48,6 +48,8 @@ bool is_sticky(Status status) {
 
 const char* advice_for(Status status) {
   if (status == kOutOfMemory) return "free some of the GPU's memory, or use smaller inputs";
+  if (status == kNotInitialised)
+    return "a GPU cannot be used after fork if the parent process has started CUDA";
   if (!is_sticky(status)) return "if it fails again, check the GPU and its driver with nvidia-smi";
   return "a kernel has crashed, and CUDA cannot go on until the process is restarted; check that "
          "the GPU tensors that were passed are valid";

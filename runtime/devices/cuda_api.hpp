@@ -50,6 +50,7 @@ constexpr uintptr_t kPerThreadStream = 2;
 #define FERRULE_CUDA_CONSTANTS(X)                                    \
   X(kSuccess, CUDA_SUCCESS, 0)                                       \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                       \
+  X(kNotInitialised, CUDA_ERROR_NOT_INITIALIZED, 3)                  \
   X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                       \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                            \
   X(kInvalidImage, CUDA_ERROR_INVALID_IMAGE, 200)                    \

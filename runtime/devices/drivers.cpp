@@ -16,29 +16,31 @@ namespace {
 class OpenGpu final : public Gpu {
  public:
   OpenGpu(DLDevice name, std::unique_ptr<Device> device, size_t position)
-      : name_(name), device_(std::move(device)), pool_(*device_), position_(position) {}
+      : name_(name), resources_(std::move(device), name.device_type), position_(position) {}
 
   DLDevice device() const override { return name_; }
-  void* context() const override { return device_->context(); }
-  void* default_stream() const override { return device_->default_stream(); }
+  void* context() const override { return device_.context(); }
+  void* default_stream() const override { return device_.default_stream(); }
 
   std::unique_ptr<GpuSession> open_session(int architecture) override {
-    device_->require(architecture);
-    return std::make_unique<Session>(*this, *device_, pool_);
+    device_.require(architecture);
+    return std::make_unique<Session>(*this, resources_);
   }
 
   GpuMemory allocate_lasting(uint64_t bytes) override { return pool_.allocate_lasting(bytes); }
 
   GpuMemory upload_lasting(const void* data, uint64_t bytes) override {
     Handle memory = pool_.allocate_lasting(bytes);
-    if (bytes > 0) device_->upload(stream_in_use(), data, {memory.get()}, bytes);
+    if (bytes > 0) device_.upload(stream_in_use(), data, {memory.get()}, bytes);
     return memory;
   }
 
   const char* admit(const DLTensor& tensor) override {
-    const auto [start, bytes] = span_of(tensor);
-    if (bytes == 0) return nullptr;
-    if (const char* problem = device_->check_memory(start, bytes)) return problem;
+    const auto [begin, end, buffer] = footprint(tensor);
+    if (begin == end) return nullptr;
+    // A CUDA address is its own offset, from null.
+    const Address lowest{reinterpret_cast<void*>(buffer), begin};
+    if (const char* problem = device_.check_memory(lowest, end - begin)) return problem;
     // With no stream, a call has finished with its tensors when it returns.
     if (stream() != nullptr) pool_.note_use(stream(), tensor.data);
     return nullptr;
@@ -49,7 +51,7 @@ class OpenGpu final : public Gpu {
   }
 
   void set_stream(void* stream) override {
-    if (stream != nullptr && stream != default_stream()) device_->check_stream(stream);
+    if (stream != nullptr && stream != default_stream()) device_.check_stream(stream);
     if (position_ >= streams().size()) streams().resize(position_ + 1);
     streams()[position_] = stream;
   }
@@ -57,12 +59,12 @@ class OpenGpu final : public Gpu {
   GpuMemory allocate(uint64_t bytes) override { return pool_.allocate(stream_in_use(), bytes); }
 
   void copy(const DLTensor& from, const DLTensor& to) override {
-    Copier(*device_, 0).copy(stream_in_use(), from, to);
-    if (stream() == nullptr) device_->wait(default_stream());
+    Copier(resources_, 0).copy(stream_in_use(), from, to);
+    if (stream() == nullptr) device_.wait(default_stream());
   }
 
   std::unique_ptr<GpuEvent> record() override {
-    std::unique_ptr<Event> event = device_->make_event();
+    std::unique_ptr<Event> event = device_.make_event();
     event->record(stream_in_use());
     return std::make_unique<Recorded>(*this, std::move(event));
   }
@@ -96,8 +98,9 @@ class OpenGpu final : public Gpu {
   void* stream_in_use() const { return stream() != nullptr ? stream() : default_stream(); }
 
   DLDevice name_;
-  std::unique_ptr<Device> device_;
-  Pool pool_;
+  Resources resources_;
+  Device& device_ = *resources_.device;
+  Pool& pool_ = resources_.pool;
   size_t position_;  ///< Among those that are open.
 };
 

@@ -13,11 +13,12 @@ namespace ferrule::runtime::devices::opencl {
 namespace {
 
 constexpr const char* kLibrary = "libOpenCL.so.1";
-constexpr const char* kChoiceVariable = "FERRULE_OPENCL_DEVICE";
+
+bool is_preloaded() { return dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr; }
 
 /// An OpenCL that the program has already comes first, since tools such as oclgrind preload theirs.
 void* find_library() {
-  if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr) {
+  if (is_preloaded()) {
     note_driver_in_use();
     return RTLD_DEFAULT;
   }
@@ -53,6 +54,8 @@ std::vector<Item> list(const Ask& ask) {
 }
 
 }  // namespace
+
+bool is_loaded() { return is_preloaded() || dlopen(kLibrary, RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
 
 const Api& api() {
   refuse_if_forked();

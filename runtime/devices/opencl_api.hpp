@@ -116,6 +116,11 @@ struct Api {
 #undef FERRULE_DECLARE
 };
 
+constexpr const char* kChoiceVariable = "FERRULE_OPENCL_DEVICE";
+
+/// Whether anything in the process has loaded OpenCL.
+bool is_loaded();
+
 /// Refuses if OpenCL is not installed.
 const Api& api();
 

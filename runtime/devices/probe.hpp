@@ -12,9 +12,8 @@ struct FoundGpu {
   int architecture = 0;           ///< For CUDA, such as 90.
 };
 
-// These start the drivers, which a process that is forked later can then not use.
-
-/// CUDA's first device, if there is a driver that the runtime can use.
+/// CUDA's first device, if there is a driver that the runtime can use. It starts that driver, which
+/// a process that is forked later can then not use.
 std::optional<FoundGpu> find_cuda_gpu();
 
 /// An OpenCL device that is a GPU, or that FERRULE_OPENCL_DEVICE chooses.

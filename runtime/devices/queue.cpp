@@ -30,10 +30,11 @@ void try_to(const Wait& wait) noexcept try {
 
 Queue::Queue(Session& session, bool repeats)
     : session_(session),
-      device_(session.device()),
+      device_(*session.resources().device),
+      pool_(session.resources().pool),
       own_stream_(device_.make_stream()),
       last_run_(device_.make_event()),
-      copier_(device_, kStagingBytes) {
+      copier_(session.resources(), kStagingBytes) {
   if (repeats && device_.has_graphs()) replayer_.emplace(device_);
 }
 
@@ -76,7 +77,7 @@ void Queue::submit() {
   if (replayer_) replayer_->submit(stream_);
 }
 
-GpuMemory Queue::allocate(uint64_t bytes) { return session_.pool().allocate(stream_, bytes); }
+GpuMemory Queue::allocate(uint64_t bytes) { return pool_.allocate(stream_, bytes); }
 
 void Queue::copy(const DLTensor& from, const DLTensor& to) {
   submit();
@@ -127,7 +128,7 @@ void Queue::read_launch(std::span<const PackedValue> arguments) {
 void Queue::expect_complaints(const LoadedProgram& program) {
   if (!is_complaint_clear_) {
     constexpr uint32_t kNone = 0;
-    if (!complaint_) complaint_ = session_.pool().allocate_lasting(sizeof(kNone));
+    if (!complaint_) complaint_ = pool_.allocate_lasting(sizeof(kNone));
     copier_.upload(stream_, &kNone, {complaint_.get()}, sizeof(kNone));
     is_complaint_clear_ = true;
   }
@@ -167,7 +168,7 @@ void* Queue::take_scratch(uint64_t bytes) {
     }
     const uint64_t size = block_bytes_for(bytes);
     found = scratch_.insert(std::ranges::lower_bound(scratch_, size, {}, &Scratch::bytes),
-                            {session_.pool().allocate_lasting(size), size});
+                            {pool_.allocate_lasting(size), size});
   }
   found->is_taken = true;
   return found->memory.get();

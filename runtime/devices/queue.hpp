@@ -51,6 +51,7 @@ class Queue final : public GpuQueue {
 
   Session& session_;
   Device& device_;
+  Pool& pool_;
   Handle own_stream_;
   void* stream_ = nullptr;  ///< The present run's.
   Pace pace_ = Pace::Waiting;

@@ -5,11 +5,11 @@
 
 namespace ferrule::runtime::devices {
 
-Session::Session(Gpu& gpu, Device& device, Pool& pool) : gpu_(gpu), device_(device), pool_(pool) {
-  pool_.add_user();
+Session::Session(Gpu& gpu, Resources& resources) : gpu_(gpu), resources_(resources) {
+  resources_.pool.add_user();
 }
 
-Session::~Session() { pool_.remove_user(); }
+Session::~Session() { resources_.pool.remove_user(); }
 
 std::unique_ptr<GpuQueue> Session::make_queue(bool repeats) {
   return std::make_unique<Queue>(*this, repeats);
@@ -24,7 +24,7 @@ const LoadedProgram& Session::program(formats::Bytes bytes) {
   const formats::DeviceProgram& source = loaded.source;
   if (source.device_type != gpu_.device().device_type || !source.text.ends_with('\0'))
     refuse("its device code is not for ", device_text(gpu_.device()));
-  loaded.module = device_.load(source);
+  loaded.module = resources_.device->load(source);
   if (!source.constants.empty())
     loaded.constants = gpu_.upload_lasting(source.constants.data(), source.constants.size());
   return programs_.emplace(bytes.data(), std::move(loaded)).first->second;

@@ -6,8 +6,7 @@
 #include <mutex>
 
 #include "runtime/core/gpu.hpp"
-#include "runtime/devices/device.hpp"
-#include "runtime/devices/pool.hpp"
+#include "runtime/devices/resources.hpp"
 
 namespace ferrule::runtime::devices {
 
@@ -20,7 +19,7 @@ struct LoadedProgram {
 /// Any thread may use it.
 class Session final : public GpuSession {
  public:
-  Session(Gpu& gpu, Device& device, Pool& pool);
+  Session(Gpu& gpu, Resources& resources);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() override;
@@ -31,13 +30,11 @@ class Session final : public GpuSession {
   const LoadedProgram& program(formats::Bytes bytes);
 
   Gpu& gpu() const { return gpu_; }
-  Device& device() const { return device_; }
-  Pool& pool() const { return pool_; }
+  Resources& resources() const { return resources_; }
 
  private:
   Gpu& gpu_;
-  Device& device_;
-  Pool& pool_;
+  Resources& resources_;
   std::mutex mutex_;
   std::map<const std::byte*, LoadedProgram> programs_;
 };

@@ -18,6 +18,8 @@ find_path(FERRULE_CUDA_HEADERS cuda.h HINTS $ENV{CUDA_HOME}/include /usr/local/c
 if(FERRULE_CUDA_HEADERS)
   target_include_directories(devices_test SYSTEM PRIVATE ${FERRULE_CUDA_HEADERS})
 endif()
+find_program(FERRULE_PTXAS ptxas HINTS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin)
+target_compile_definitions(devices_test PRIVATE PTXAS="${FERRULE_PTXAS}")
 
 # Oclgrind checks each call of OpenCL, and reports on its standard error. It would also report the
 # calls that are meant to fail, and it serves one thread.

@@ -206,6 +206,23 @@ TEST_F(Cuda, ASplitModelHasAGraphForEachPart) {
   EXPECT_EQ(cuda.graph_launches, 4);
 }
 
+TEST_F(Cuda, TheRuntimesOwnPtxAssembles) {
+  const Tensor square = copy_to(Floats{{2, 2}, {0, 1, 2, 3}}, kCuda);
+  int64_t by_columns[] = {1, 2};
+  DLTensor transposed = square.dlpack();
+  transposed.strides = by_columns;
+  const Tensor copy = copy_to(transposed, kCuda);
+  EXPECT_EQ(cuda.downloads, 0);
+  EXPECT_THAT(read(copy), ElementsAre(0, 2, 1, 3));
+
+  if (!std::filesystem::exists(PTXAS)) GTEST_SKIP() << "there is no ptxas";
+  const TemporaryFolder folder;
+  write_file(folder / "copy.ptx", cuda.own_code);
+  const std::string command =
+      text("cd '", folder.path().native(), "' && '" PTXAS "' -arch sm_90 copy.ptx");
+  EXPECT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
+}
+
 TEST_F(Cuda, ThePoolDoesNotGrowWithEachSize) {
   const Model model = load_doubling();
   cuda.memory_bytes = 1 << 20;

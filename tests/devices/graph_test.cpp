@@ -202,20 +202,5 @@ TEST_P(GpuGraph, UseAfterForkIsAnError) {
   EXPECT_THAT(floats(model->run({filled(1)})[0]), Each(601));
 }
 
-TEST_P(GpuGraph, TensorsAreCopiedBetweenAnyStrides) {
-  const Floats numbers{{2, 3}, {0, 1, 2, 3, 4, 5}};
-  const Tensor target = upload(Floats{{2, 3}, Values(6)});
-  int64_t by_columns[] = {1, 2};
-  DLTensor transposed = target.dlpack();
-  transposed.strides = by_columns;
-  copy_into(upload(numbers).dlpack(), transposed);
-  EXPECT_THAT(read(target), ElementsAre(0, 3, 1, 4, 2, 5));
-  EXPECT_EQ(read(copy_to(transposed, {kDLCUDA, 1})), numbers.values);
-  EXPECT_REFUSED(copy_into(filled(1), transposed),
-                 "float32 [5] cannot be copied to float32 [2, 3]");
-  EXPECT_REFUSED(copy_into(target.dlpack(), transposed), "overlaps the source");
-  EXPECT_THAT(read(upload(vector_of({}))), testing::IsEmpty());
-}
-
 }  // namespace
 }  // namespace ferrule::test

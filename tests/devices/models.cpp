@@ -158,7 +158,9 @@ Register call(Assembler& code, const std::string& kernel, const std::vector<Regi
   return result;
 }
 
-void CudaTest::SetUp() { cuda = {.objects = cuda.objects, .queued = cuda.queued}; }
+void CudaTest::SetUp() {
+  cuda = {.own_code = cuda.own_code, .objects = cuda.objects, .queued = cuda.queued};
+}
 
 void CudaTest::TearDown() {
   EXPECT_THAT(cuda.misuses, testing::IsEmpty());

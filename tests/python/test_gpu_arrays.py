@@ -1,7 +1,9 @@
 """Arrays on a GPU, into and out of models and kernels that run through OpenCL."""
 
 import concurrent.futures
+import json
 import multiprocessing
+import os
 import pickle
 import re
 import sys
@@ -162,6 +164,21 @@ def test_a_forked_process_is_refused_and_a_spawned_one_runs(model):
         pytest.raises(ferrule.Error, match="a GPU cannot be used after fork"),
     ):
         pool.apply(model.run, [[X]])
+
+
+def test_looking_for_a_gpu_leaves_a_forked_process_free_to_use_one(execute, tmp_path):
+    (tmp_path / "kernel.json").write_text(json.dumps(accumulate() | {"process": "cuda"}))
+    code = """
+import multiprocessing, numpy, ferrule
+kernel = ferrule.compile_kernel("kernel.json", target="auto")
+def run():
+    return kernel.device, kernel.run([numpy.full((3, 5), n, "float32") for n in (2, 3)])[0].max()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*pool.apply(run))
+"""
+    environment = os.environ | {"FERRULE_OPENCL_DEVICE": "0", "CUDA_VISIBLE_DEVICES": ""}
+    process = execute(sys.executable, "-c", code, cwd=tmp_path, env=environment, timeout=120)
+    assert process.stdout == "opencl:0 6.0\n"
 
 
 def test_the_standalone_runtime_refuses_a_gpus_model(tmp_path):

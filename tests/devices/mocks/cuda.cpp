@@ -191,9 +191,26 @@ void take(size_t threads, const uint64_t* words) {
   }
 }
 
+/// The runtime's own.
+void strided_copy(size_t threads, const uint64_t* words) {
+  const uint64_t unit = words[3];
+  for (size_t thread = 0; thread < std::min<size_t>(threads, words[2]); ++thread) {
+    Pointer from = words[0];
+    Pointer to = words[1];
+    size_t rest = thread;
+    for (const uint64_t* axis = words + 4; axis < words + 16; rest /= axis[0], axis += 3) {
+      from += rest % axis[0] * axis[1];
+      to += rest % axis[0] * axis[2];
+    }
+    if ((from | to) % unit != 0) misuse("a misaligned access");
+    std::memcpy(memory(to, unit), memory(from, unit), unit);
+  }
+}
+
 /// Those that the compiler has generated do nothing.
 CUfunc_st function_named(std::string_view name) {
   if (name == "add") return {4, false, add};
+  if (name == "strided_copy") return {16, false, strided_copy};
   if (name == "take") return {8, true, take};
   return {0, false, [](size_t /*threads*/, const uint64_t* /*words*/) {}};
 }
@@ -468,6 +485,11 @@ Status cuModuleLoadData(Module* module, const void* code) {
     controls().last_code = static_cast<const char*>(code);
     ++controls().modules_loaded;
     *module = make<CUmod_st>();
+    // The runtime's own lasts as long as the process.
+    if (controls().last_code.find("strided_copy") != std::string::npos) {
+      --controls().objects;
+      controls().own_code = controls().last_code;
+    }
     return kSuccess;
   });
 }

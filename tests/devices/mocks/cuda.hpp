@@ -22,6 +22,7 @@ struct Controls {
 
   std::vector<std::string> misuses;  ///< What a real driver would fail, or crash on.
   std::string last_code;             ///< Of the last module.
+  std::string own_code;              ///< Of the runtime's own module, once that has been loaded.
   int objects = 0;                   ///< Blocks, streams, events, modules and graphs that exist.
   int queued = 0;                    ///< Work that has not run.
   int allocations = 0;
