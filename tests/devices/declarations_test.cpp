@@ -33,7 +33,7 @@ struct Ours<Returned (*)(Parameters...)> {
   using Result = typename Ours<Returned>::Result (*)(typename Ours<Parameters>::Result...);
 };
 
-#define CHECK_CONSTANT(name, theirs, value) static_assert(name == (theirs), #theirs);
+#define CHECK_CONSTANT(name, theirs, value) static_assert((name) == (theirs), #theirs);
 
 #if CUDA_VERSION >= 12000
 

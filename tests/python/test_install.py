@@ -75,6 +75,18 @@ def test_the_installed_command_finds_its_libraries(execute, prefix, digits, tmp_
     assert sum(str(prefix) in line for line in loaded) == 3
 
 
+def test_the_installed_runtime_finds_its_gpu_library(execute, prefix, digits, tmp_path):
+    command, model = prefix / "bin" / "ferrule", tmp_path / "digits.so"
+    execute(command, "compile", digits, "-o", model, "--target", "opencl")
+    environment = {"LD_DEBUG": "libs", "OCL_ICD_VENDORS": str(tmp_path)}
+    loading = execute(command, "bench", model, env=environment, status=1).stderr
+    assert "OpenCL finds no device" in loading
+    assert any(
+        "calling init" in line and str(prefix) in line and line.endswith("libferrule_gpu.so")
+        for line in loading.splitlines()
+    )
+
+
 @pytest.mark.slow
 def test_outside_projects_find_the_package(execute, root, prefix, digits, tmp_path):
     (tmp_path / "user").mkdir()

@@ -126,7 +126,9 @@ Status locked(const Body& body) {
 template <class Body>
 Status fallible(const Body& body) {
   return locked([&] {
-    const bool fails = controls().calls_until_failure > 0 && --controls().calls_until_failure == 0;
+    int& remaining = controls().calls_until_failure;
+    const bool fails = remaining == 1;
+    if (remaining > 0) --remaining;
     return fails ? kUnknown : locked(body);
   });
 }
