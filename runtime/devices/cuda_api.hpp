@@ -118,7 +118,8 @@ constexpr uintptr_t kPerThreadStream = 2;
 // The same for those whose suffix is newer than CUDA 12.0. An older driver has them without it.
 #define FERRULE_CUDA_RENAMED_FUNCTIONS(X) X(EventElapsedTime, "_v2", float*, Event, Event)
 
-#define FERRULE_DEFINE(name, theirs, value) constexpr int name = (value);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
+#define FERRULE_DEFINE(name, theirs, value) constexpr int name = value;
 FERRULE_CUDA_CONSTANTS(FERRULE_DEFINE)
 #undef FERRULE_DEFINE
 

@@ -105,7 +105,7 @@ using Status = int32_t;
   X(GetEventProfilingInfo, Status, Event, uint32_t, size_t, void*, size_t*)                     \
   X(ReleaseEvent, Status, Event)
 
-#define FERRULE_DEFINE(name, theirs, value) constexpr int64_t name = (value);
+#define FERRULE_DEFINE(name, theirs, value) constexpr int64_t name = value;
 FERRULE_OPENCL_CONSTANTS(FERRULE_DEFINE)
 #undef FERRULE_DEFINE
 
