@@ -44,7 +44,7 @@ def prefix(execute, build, tmp_path):
 
 def test_the_compiler_exports_only_its_headers(execute, root, build):
     listing = execute(
-        "nm", "--dynamic", "--defined-only", "--extern-only", "--demangle", "--just-symbols",
+        "nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols",
         build / "lib" / "libferrule_compiler.so",
     )  # fmt: skip
     symbols = {line.partition("(")[0] for line in listing.stdout.splitlines()}
