@@ -57,7 +57,7 @@ std::string IndexPrinter::value(const Sym& expression) {
   const int64_t constant = expression.constant_term();
   if (expression.is_constant()) return std::to_string(constant);
   // Neighbouring addresses differ only in their constants.
-  const std::string rest = named(expression - constant, out_->depth());
+  std::string rest = named(expression - constant, out_->depth());
   if (constant == 0) return rest;
   return fmt::format("{}{} {} {}", is_narrow(expression) ? "" : "(i64)", rest,
                      constant < 0 ? '-' : '+', std::abs(constant));

@@ -71,7 +71,7 @@ std::string spell_integer(Op op, DType type, std::span<const std::string> operan
   const std::string& a = operands.front();
   const std::string& b = operands.back();
   const std::string wide = size_of(type) == 8 ? "(u64)" : "(u32)";
-  const std::string negated = fmt::format("({})(0 - {}{})", type_name(type), wide, a);
+  std::string negated = fmt::format("({})(0 - {}{})", type_name(type), wide, a);
   const std::string count = fmt::format("({} & {})", b, size_of(type) * 8 - 1);
   const auto wrapping = [&](char sign) {
     return fmt::format("{0}{1} {2} {0}{3}", wide, a, sign, operands[1]);
