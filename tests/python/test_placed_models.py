@@ -21,6 +21,7 @@ from split_models import BRANCH, CACHE, LOOP, SEQUENCE, TOP, layers
 from test_onnx_random_control import Program
 
 import ferrule
+from ferrule import tvm
 from ferrule.external import Claim
 
 X = floats(8, 32)
@@ -105,6 +106,13 @@ def test_a_folder_for_tvm(cli, tmp_path, options):
     flags = "--emit=tvm", "--target=opencl", "--place=active=cpu", *options
     cli("compile", tmp_path / "m.onnx", "-o", tmp_path / "folder", *flags)
     assert_close(ferrule.load(tmp_path / "folder").run([X]), onnx_runtime(layers(), {"x": X}))
+
+
+def test_tvms_parts():
+    graph, lib, params = tvm.build(layers(), "opencl", placement=SPLIT)
+    module = tvm.create(graph, lib, [tvm.cpu(), tvm.opencl()])
+    module.run(x=X, **params)
+    assert_close([module.get_output(0).numpy()], onnx_runtime(layers(), {"x": X}))
 
 
 def test_the_commands_compile_a_source_for_the_gpu(cli, tmp_path, monkeypatch):
