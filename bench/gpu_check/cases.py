@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 WORD_BYTES = 4
+NO_TORCH = "there is no PyTorch for this device"
 
 
 class WrongResultError(Exception):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .cases import Case, Outcome, WrongResultError, compare
+from .cases import NO_TORCH, Case, Outcome, WrongResultError, compare
 from .runtime import CUDA, DLTensor, Gpu, Model, Tensor
 
 CAPSULE_NAME = b"dltensor"
@@ -77,9 +77,7 @@ def streams(case: Case, gpu: Gpu, torch: Any) -> Outcome:
     wait for would leave its result unwritten. PyTorch has no OpenCL, so there it takes the host.
     """
     if torch is None:
-        return Outcome("there is no PyTorch", is_skipped=True)
-    if gpu.device.type == CUDA and not torch.cuda.is_available():
-        return Outcome("this PyTorch has no CUDA", is_skipped=True)
+        return Outcome(NO_TORCH, is_skipped=True)
     model = Model(case.artifact)
     stream = torch.cuda.Stream() if gpu.device.type == CUDA else None
     totals = []

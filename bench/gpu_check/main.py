@@ -5,10 +5,13 @@ import concurrent.futures
 import dataclasses
 import fnmatch
 import importlib
+import importlib.metadata
 import importlib.util
 import json
 import multiprocessing
+import shutil
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -47,6 +50,8 @@ GROUPS = {
 def run_case(path: Path, device_type: int, has_torch: bool) -> Outcome:
     group = GROUPS[path.parent.name]
     torch = importlib.import_module("torch") if has_torch and group.uses_torch else None
+    if torch is not None and device_type == runtime.CUDA and not torch.cuda.is_available():
+        torch = None
     gpu = runtime.Gpu(device_type)
     try:
         return group.run(Case(path), gpu, torch)
@@ -96,6 +101,14 @@ def summary(group: Group, outcomes: Sequence[Outcome | None]) -> str:
     return f"{text}; {group.figure_name} {figure:.2f}x, target {group.target:.2f}x: {verdict}"
 
 
+def describe_machine(has_torch: bool) -> None:
+    if has_torch:
+        print(f"PyTorch {importlib.metadata.version('torch')}")
+    sys.stdout.flush()
+    if shutil.which("nvidia-smi"):
+        subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -123,6 +136,7 @@ def main() -> None:
     except (OSError, runtime.Error) as error:
         sys.exit(f"error: {error}")
 
+    describe_machine(has_torch)
     runner = Runner(device_type, has_torch)
     for name, group in GROUPS.items():
         if outcomes := [runner.run(path) for path in paths if path.parent.name == name]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .cases import Case, Outcome, WrongResultError, compare
+from .cases import NO_TORCH, Case, Outcome, WrongResultError, compare
 from .runtime import Gpu, Model, Tensor
 from .timing import Contestant, median_seconds, microseconds
 
@@ -76,7 +76,7 @@ def composite(case: Case, gpu: Gpu, torch: Any) -> Outcome:
         raise WrongResultError(complaint)
     ours = queued(gpu, kernel.bind(inputs, outputs))
     if torch is None:
-        return alone(ours, "there is no PyTorch")
+        return alone(ours, NO_TORCH)
 
     from .torch_kernels import function_of
 
@@ -112,7 +112,7 @@ def network(case: Case, gpu: Gpu, torch: Any) -> Outcome:
     check_distance("Ferrule", outputs[0].numpy(), expected)
     ours = Contestant(model.bind(inputs, outputs))
     if torch is None:
-        return alone(ours, "there is no PyTorch")
+        return alone(ours, NO_TORCH)
 
     from .networks import NETWORKS
 
