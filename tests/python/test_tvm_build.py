@@ -126,7 +126,7 @@ def test_a_microcontroller_has_only_an_object(tmp_path, cli_error):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "cuda"}, "there is no target 'cuda'"),
+        ({"target": "tpu"}, "there is no target 'tpu'"),
         ({"mod_name": 3}, "mod_name must be"),
         ({"executor": "aot"}, "executor must be 'graph' or 'vm'"),
         ({"tvm_version": "0.25.0"}, 'unknown version "0.25.0"'),
