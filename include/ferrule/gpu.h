@@ -50,8 +50,8 @@ FERRULE_API void* ferrule_gpu_context(const FerruleGpu* gpu);
  *
  * With one, a call queues its work there. It waits only to copy to the host, or to learn whether a
  * kernel has found fault with its data. Tensors on the GPU must then last until the stream has
- * passed the call, except for Ferrule's own, which may be freed at once. An instance or a graph is
- * like a tensor: its calls on different streams are the caller's to order. */
+ * passed the call, except for Ferrule's own, which may be freed at once. A graph is like a tensor:
+ * its calls on different streams are the caller's to order. An instance orders its own. */
 
 /* CU_STREAM_LEGACY, which CUDA also spells as null, or a queue that Ferrule keeps. */
 FERRULE_API void* ferrule_gpu_default_stream(const FerruleGpu* gpu);

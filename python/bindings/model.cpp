@@ -125,7 +125,6 @@ nb::list PythonInstance::run(nb::handle inputs, nb::handle stream) {
 }
 
 nb::dict PythonInstance::get_state() const {
-  if (is_gpu(device_)) synchronize();  // The last run may be in any stream.
   const nb::list values = from_results(Interruptible::call([&] { return instance_.get_state(); }),
                                        state_, GpuCall(device_, nb::none()));
   nb::dict state;

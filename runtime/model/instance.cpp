@@ -49,13 +49,21 @@ std::unique_lock<std::recursive_mutex> Instance::take_turn() {
   return std::unique_lock(mutex_);
 }
 
-/// fork waits for the lock, so a child finds all of the old state or all of the new.
-void Instance::commit(State next) {
-  const auto lock = lock_process();
-  state_.swap(next);
+void Instance::await_state() const {
+  if (state_ready_) state_ready_->await();
 }
 
-OwnedTensor Instance::initial_value(size_t input, const Binding& binding) const {
+/// fork waits for the lock, so a child finds all of the old state or all of the new.
+void Instance::commit(State next) {
+  Gpu* gpu = signature_.gpu();
+  std::unique_ptr<GpuEvent> ready;
+  if (gpu != nullptr && gpu->stream() != nullptr) ready = gpu->record();
+  const auto lock = lock_process();
+  state_.swap(next);
+  state_ready_.swap(ready);
+}
+
+[[gnu::cold]] OwnedTensor Instance::initial_value(size_t input, const Binding& binding) const {
   const Port& port = signature_.inputs()[input];
   if (port.container != Port::Container::None) return make_list({});
   const formats::TensorType type = binding.least_type(input);
@@ -76,6 +84,7 @@ void Instance::run(const Arguments& inputs, std::span<DLManagedTensor*> results)
   binding->bind_all(signature_.instance_inputs(), inputs);
   check_room(signature_.instance_outputs(), results.size());
 
+  await_state();
   binding->keep_state();
   // A run that is within another, or was cut off by a fork, shares the state with it.
   if (std::ranges::all_of(state_, [](const auto& value) { return value.use_count() <= 1; }))
@@ -112,9 +121,10 @@ void Instance::run(const Arguments& inputs, std::span<DLManagedTensor*> results)
   binding->hand_over(signature_.instance_outputs(), results);
 }
 
-void Instance::get_state(std::span<DLManagedTensor*> values) {
+[[gnu::cold]] void Instance::get_state(std::span<DLManagedTensor*> values) {
   check_room(signature_.state(), values.size());
   const auto turn = take_turn();
+  await_state();
   const auto nothing_bound = model_->borrow_binding();
   std::vector<OwnedTensor> copies;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -124,10 +134,11 @@ void Instance::get_state(std::span<DLManagedTensor*> values) {
   for (size_t i = 0; i < values.size(); ++i) values[i] = copies[i].release();
 }
 
-void Instance::set_state(const Arguments& values) {
+[[gnu::cold]] void Instance::set_state(const Arguments& values) {
   const auto binding = model_->borrow_binding();
   binding->bind_each(signature_.state(), values);
   const auto turn = take_turn();
+  await_state();
   State next = state_;
   for (size_t i = 0; i < next.size(); ++i) {
     const size_t position = signature_.state().positions[i];
@@ -138,7 +149,7 @@ void Instance::set_state(const Arguments& values) {
   commit(std::move(next));
 }
 
-void Instance::reset() {
+[[gnu::cold]] void Instance::reset() {
   const auto turn = take_turn();
   commit(State(state_.size()));
 }

@@ -7,11 +7,13 @@
 #include <span>
 #include <vector>
 
+#include "runtime/core/gpu.hpp"
 #include "runtime/model/model.hpp"
 
 namespace ferrule::runtime {
 
-/// Threads that share an instance take turns. A call that fails leaves the state as it was.
+/// Threads that share an instance take turns, and so do their streams on a GPU. A call that fails
+/// leaves the state as it was.
 class Instance {
  public:
   explicit Instance(std::shared_ptr<const Model> model);
@@ -30,6 +32,7 @@ class Instance {
   using State = std::vector<std::shared_ptr<const DLManagedTensor>>;
 
   std::unique_lock<std::recursive_mutex> take_turn();
+  void await_state() const;
   void commit(State next);
   bool has_empty_input(const Binding& binding) const;
   OwnedTensor initial_value(size_t input, const Binding& binding) const;
@@ -37,6 +40,7 @@ class Instance {
   std::shared_ptr<const Model> model_;
   const Signature& signature_;
   State state_;
+  std::unique_ptr<GpuEvent> state_ready_;  ///< Null unless a stream may still be making it.
   std::recursive_mutex mutex_;  ///< Options::should_stop may use the instance in mid-run.
   uint64_t generation_;         ///< Of the process in which the mutex was made.
 };

@@ -55,6 +55,26 @@ TEST_F(Cuda, TheProbeFindsTheFirstDevice) {
   EXPECT_FALSE(runtime::find_cuda_gpu());
 }
 
+TEST_F(Cuda, AnInstanceOrdersItsCallsAcrossStreams) {
+  GraphModel source(kDLCUDA);
+  const size_t total = source.input("total", kDLCUDA);
+  const size_t sum = source.call("gpu_add", {total, source.input("x", kDLCUDA)}, kDLCUDA);
+  source.graph.heads = {{sum}, {sum}};
+  source.metadata.state = {{"total", "y0"}};
+  Instance instance = source.load().instance();
+  const Tensor one = copy_to(filled(1), kCuda);
+  const Tensor ten = copy_to(filled(10), kCuda);
+  const Stream first;
+  const Stream second;
+  first.with([&] { instance.set_state({ten.dlpack()}); });
+  EXPECT_THAT(floats(instance.get_state()[0]), Each(10));
+  instance.reset();
+  first.with([&] { return instance.run({ten.dlpack()}); });
+  EXPECT_THAT(floats(second.with([&] { return instance.get_state(); })[0]), Each(10));
+  second.with([&] { return instance.run({one.dlpack()}); });
+  EXPECT_THAT(floats(instance.run({filled(1)})[0]), Each(12));
+}
+
 TEST_F(Cuda, EachDeviceGetsCodeThatItCanRun) {
   for (const auto& [ordinal, code] : {std::pair(0, "cubin 90"), {1, "cubin 80"}, {3, "ptx"}}) {
     const Model model = load_chain(kDLCUDA, {.device = {kDLCUDA, ordinal}});
