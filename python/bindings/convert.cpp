@@ -35,6 +35,14 @@ std::optional<int64_t> to_integer(nb::handle value, int64_t least, int64_t most)
   return result >= least && result <= most ? std::optional(result) : std::nullopt;
 }
 
+/// Naming no stream should stand for CUDA's default one, but PyTorch then orders nothing.
+void order_before_default_stream(nb::handle value, std::string_view role, std::string_view name,
+                                 bool is_written) {
+  constexpr int kLegacyStream = 1;
+  if (nb::hasattr(value, "__dlpack__"))
+    export_for_stream(value, nb::int_(kLegacyStream), role, name, is_written);
+}
+
 }  // namespace
 
 void wrong_type(nb::handle value, std::string_view what, std::string_view expected) {
@@ -121,9 +129,36 @@ std::vector<std::pair<std::string, nb::object>> to_named(nb::handle value, std::
   return items;
 }
 
+/// Only a capsule with a version says whether it is read-only, and older libraries have none.
+nb::object export_for_stream(nb::handle array, nb::handle stream, std::string_view role,
+                             std::string_view name, bool is_written) try {
+  const auto ask = [&](bool with_version) {
+    const nb::object method = array.attr("__dlpack__");
+    return with_version ? method("stream"_a = stream, "max_version"_a = nb::make_tuple(1, 0))
+                        : method("stream"_a = stream);
+  };
+  try {
+    return ask(is_written);
+  } catch (nb::python_error& error) {
+    if (!error.matches(is_written ? PyExc_TypeError : PyExc_BufferError)) throw;
+    return ask(!is_written);
+  }
+} catch (nb::python_error& error) {
+  refuse_unshared(error, role, name);
+}
+
+void refuse_unshared(nb::python_error& error, std::string_view role, std::string_view name) {
+  if (!error.matches(PyExc_Exception)) throw std::move(error);
+  throw Error(fmt::format("{} '{}' does not share its memory: {}", role, name,
+                          nb::str(error.value()).c_str()));
+}
+
 BorrowedArray to_array(nb::handle value, std::string_view role, std::string_view name) {
   BorrowedArray array;
-  if (!value.is_none() && nb::try_cast(value, array, false)) return array;
+  if (!value.is_none() && nb::try_cast(value, array, false)) {
+    if (array.device_type() == kDLCUDA) order_before_default_stream(value, role, name, false);
+    return array;
+  }
 
   const std::string what = fmt::format("{} '{}'", role, name);
   const nb::module_ numpy = nb::module_::import_("numpy");
@@ -142,8 +177,10 @@ BorrowedArray to_array(nb::handle value, std::string_view role, std::string_view
 }
 
 BorrowedArray to_writable(nb::handle value, std::string_view role, std::string_view name) {
-  if (nb::ndarray<> array; !value.is_none() && nb::try_cast(value, array, false))
+  if (nb::ndarray<> array; !value.is_none() && nb::try_cast(value, array, false)) {
+    if (array.device_type() == kDLCUDA) order_before_default_stream(value, role, name, true);
     return BorrowedArray(array);
+  }
   BorrowedArray array = to_array(value, role, name);
   throw Error(fmt::format("{} '{}' would be written to, but {}", role, name,
                           nb::try_cast(value, array, false)

@@ -48,6 +48,15 @@ BorrowedArray to_array(nb::handle value, std::string_view role, std::string_view
 /// The same for an array that is going to be written, which is never copied.
 BorrowedArray to_writable(nb::handle value, std::string_view role, std::string_view name);
 
+/// The array's DLPack capsule. Its library makes `stream` wait for the elements. The two functions
+/// above do that for CUDA's default stream.
+nb::object export_for_stream(nb::handle array, nb::handle stream, std::string_view role,
+                             std::string_view name, bool is_written);
+
+/// Reports what an array's library has raised when it was asked for DLPack.
+[[noreturn]] void refuse_unshared(nb::python_error& error, std::string_view role,
+                                  std::string_view name);
+
 DLTensor view_of(const BorrowedArray& array);
 
 /// The tensor keeps the array alive.

@@ -17,6 +17,17 @@ constexpr const char* kCapsuleName = "dltensor";
 /// DLPack's stream for a consumer that sees to the order itself.
 constexpr int kNoOrdering = -1;
 
+/// CUDA's handle for a different stream in each thread.
+constexpr uintptr_t kPerThreadStream = 2;
+
+/// The list is a copy, since other threads run meanwhile.
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void wait_for(std::vector<std::shared_ptr<const Milestone>> ends, DLDevice device) {
+  const WithoutGil unlocked;
+  const UseStream none(GpuDevice(device), nullptr);
+  for (const auto& end : ends) end->event.await();
+}
+
 /// A consumer renames the capsule when it takes the tensor over.
 nb::object capsule_of(const std::shared_ptr<const Tensor>& tensor) {
   struct Export : DLManagedTensor {
@@ -62,7 +73,10 @@ std::string device_name(DLDevice device) {
 void* to_stream(nb::handle value, const GpuDevice& gpu) {
   const int64_t handle = value.is_none() ? 0 : to_int64(value, "the stream");
   if (handle < 0) throw Error(fmt::format("the stream must be a handle, not {}", handle));
-  return handle == 0 ? gpu.default_stream() : reinterpret_cast<void*>(handle);
+  if (handle == 0) return gpu.default_stream();
+  void* stream = reinterpret_cast<void*>(handle);
+  const UseStream checked(gpu, stream);  // Before another library is given it.
+  return stream;
 }
 
 GpuArray::GpuArray(Tensor tensor, std::shared_ptr<const Milestone> ready)
@@ -81,21 +95,39 @@ GpuArray GpuArray::copy_of(nb::handle array, nb::handle device) {
   return GpuArray(copy_to(view_of(source), target));
 }
 
-void GpuArray::hold_back(void* stream) const {
-  if (ready_ == nullptr) return;
-  const GpuDevice gpu(view().device);
-  // Equal handles of any other stream may be of different threads, or of one that has gone.
-  if (stream == ready_->stream && stream == gpu.default_stream()) return;
-  const UseStream use(gpu, stream);
-  ready_->event.await();
+void GpuArray::hold_back(void* stream, bool is_written) const {
+  const auto await = [&](const Milestone& end) {
+    const GpuDevice gpu(view().device);
+    // Equal handles of any other stream may be of different threads, or of one that has gone.
+    if (stream == end.stream && stream == gpu.default_stream()) return;
+    const UseStream use(gpu, stream);
+    end.event.await();
+  };
+  if (ready_ != nullptr) await(*ready_);
+  if (!is_written) return;
+  for (const auto& read : reads_) await(*read);
+}
+
+void GpuArray::note_call(std::shared_ptr<const Milestone> end, bool is_written) {
+  if (is_written) {
+    ready_ = std::move(end);
+    reads_.clear();
+    return;
+  }
+  const bool is_one_stream = reinterpret_cast<uintptr_t>(end->stream) != kPerThreadStream;
+  std::erase_if(reads_, [&](const auto& read) {
+    return (is_one_stream && read->stream == end->stream) || read->event.has_passed();
+  });
+  reads_.push_back(std::move(end));
 }
 
 void GpuArray::wait() const {
-  const std::shared_ptr<const Milestone> ready = ready_;
-  if (ready == nullptr) return;
-  const WithoutGil unlocked;
-  const UseStream none(GpuDevice(view().device), nullptr);
-  ready->event.await();
+  if (ready_ != nullptr) wait_for({ready_}, view().device);
+}
+
+void GpuArray::wait_for_readers() const {
+  wait();
+  if (!reads_.empty()) wait_for(reads_, view().device);
 }
 
 nb::object GpuArray::numpy() const {
@@ -109,7 +141,7 @@ nb::object GpuArray::numpy() const {
 
 void GpuArray::copy_from(nb::handle array) const {
   const BorrowedArray source = to_array(array, "argument", "array");
-  wait();
+  wait_for_readers();
   const WithoutGil unlocked;
   copy_into(view_of(source), view());
 }
@@ -131,11 +163,11 @@ nb::object GpuArray::to_dlpack(nb::handle stream, nb::handle max_version, nb::ha
   }
   // DLPack has no way to name an OpenCL queue, so a consumer that names none may use any.
   if (stream.is_none() && own.device_type == kDLOpenCL) {
-    wait();
+    wait_for_readers();
   } else if (!stream.equal(nb::int_(kNoOrdering))) {
     const GpuDevice gpu(own);
     void* consumer = to_stream(stream, gpu);
-    hold_back(consumer);
+    hold_back(consumer, true);
     const UseStream use(gpu, consumer);
     detail::check(ferrule_tensor_note_use(&view()));
   }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ferrule/gpu.hpp"
 #include "python/bindings/convert.hpp"
@@ -50,10 +51,11 @@ class GpuArray {
 
   const DLTensor& view() const { return tensor_->dlpack(); }
 
-  /// Makes a stream of its device wait until the elements are there.
-  void hold_back(void* stream) const;
-  /// Says that a call which writes to it has been queued.
-  void set_ready(std::shared_ptr<const Milestone> ready) { ready_ = std::move(ready); }
+  /// Makes a stream of its device wait until the elements are there. One that may write to them
+  /// waits for the calls that read them, too.
+  void hold_back(void* stream, bool is_written) const;
+  /// Says that a call which was held back for it has been queued.
+  void note_call(std::shared_ptr<const Milestone> end, bool is_written);
 
   void wait() const;
   nb::object numpy() const;
@@ -63,8 +65,11 @@ class GpuArray {
                        nb::handle copy) const;
 
  private:
+  void wait_for_readers() const;
+
   std::shared_ptr<const Tensor> tensor_;  ///< Shared with those that it has been exported to.
   std::shared_ptr<const Milestone> ready_;
+  std::vector<std::shared_ptr<const Milestone>> reads_;  ///< Each stream's last, since `ready_`.
 };
 
 /// A GpuArray or a NumPy array, as the tensor's device decides. The elements are there already.

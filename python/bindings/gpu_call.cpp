@@ -10,8 +10,6 @@
 namespace ferrule::python {
 namespace {
 
-using namespace nb::literals;
-
 /// A call that the GPU may not have finished, with the arrays that it needs until then.
 struct Pending {
   std::shared_ptr<const Milestone> end;
@@ -70,40 +68,23 @@ std::optional<DLTensor> GpuCall::borrow_on_gpu(nb::handle array, std::string_vie
 
   is_queued_ = true;
   if (own != nullptr) {
-    own->hold_back(stream_);
+    own->hold_back(stream_, is_written);
     own_.emplace_back(nb::borrow(array), is_written);
     return own->view();
   }
   // Its owner may go on to read it in any stream, unless the caller has said which.
   must_wait_ |= is_written && !has_callers_stream_;
-  const nb::object capsule = export_for_stream(array, is_written);
+  const nb::object stream = wanted.device_type == kDLCUDA
+                                ? nb::object(nb::int_(reinterpret_cast<uintptr_t>(stream_)))
+                                : nb::none();
+  const nb::object capsule = export_for_stream(array, stream, role, name, is_written);
   if (!is_written) return view_of(foreign_.emplace_back(to_array(capsule, role, name)));
   nb::ndarray<> writable;
   if (!nb::try_cast(capsule, writable, false))
     throw Error(fmt::format("{} '{}' would be written to, but is read-only", role, name));
   return view_of(foreign_.emplace_back(writable));
 } catch (nb::python_error& error) {
-  if (!error.matches(PyExc_Exception)) throw;
-  throw Error(fmt::format("{} '{}' does not share its memory: {}", role, name,
-                          nb::str(error.value()).c_str()));
-}
-
-/// Only a capsule with a version says whether it is read-only, and older libraries have none.
-nb::object GpuCall::export_for_stream(nb::handle array, bool is_written) const {
-  const nb::object stream = gpu_->dlpack().device_type == kDLCUDA
-                                ? nb::object(nb::int_(reinterpret_cast<uintptr_t>(stream_)))
-                                : nb::none();
-  const auto ask = [&](bool with_version) {
-    const nb::object method = array.attr("__dlpack__");
-    return with_version ? method("stream"_a = stream, "max_version"_a = nb::make_tuple(1, 0))
-                        : method("stream"_a = stream);
-  };
-  try {
-    return ask(is_written);
-  } catch (nb::python_error& error) {
-    if (!error.matches(is_written ? PyExc_TypeError : PyExc_BufferError)) throw;
-    return ask(!is_written);
-  }
+  refuse_unshared(error, role, name);
 }
 
 void GpuCall::finish() {
@@ -112,9 +93,8 @@ void GpuCall::finish() {
     const UseStream use(*gpu_, stream_);
     end_ = std::make_shared<const Milestone>(Milestone{gpu_->record(), stream_});
   }
-  for (const auto& [array, is_written] : own_) {
-    if (is_written) nb::cast<GpuArray&>(array).set_ready(end_);
-  }
+  for (const auto& [array, is_written] : own_)
+    nb::cast<GpuArray&>(array).note_call(end_, is_written);
   if (must_wait_) return wait_for(*end_);
   pending_calls().push_back({end_, std::move(foreign_)});
 }

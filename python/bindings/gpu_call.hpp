@@ -38,7 +38,6 @@ class GpuCall {
  private:
   std::optional<DLTensor> borrow_on_gpu(nb::handle array, std::string_view role,
                                         std::string_view name, bool is_written);
-  nb::object export_for_stream(nb::handle array, bool is_written) const;
 
   std::optional<GpuDevice> gpu_;
   void* stream_ = nullptr;

@@ -197,7 +197,9 @@ class CudaDevice final : public Device {
   }
 
   void check_stream(void* stream) const override {
-    if (stream == default_stream()) return;
+    const auto number = reinterpret_cast<uintptr_t>(stream);
+    if (number == kLegacyStream || number == kPerThreadStream) return;
+    if (is_too_small_for_handle(stream)) refuse("the stream must be a CUstream, not ", number);
     const Current current(context_);
     Context owner = nullptr;
     check(api().StreamGetCtx(stream_of(stream), &owner), "use the stream");

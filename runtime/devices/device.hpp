@@ -15,6 +15,12 @@
 
 namespace ferrule::runtime::devices {
 
+/// A driver would crash on such a number, as on a stream's id in place of its handle.
+inline bool is_too_small_for_handle(const void* stream) {
+  constexpr uintptr_t kPageBytes = 4096;
+  return reinterpret_cast<uintptr_t>(stream) < kPageBytes;
+}
+
 /// A place in device memory.
 struct Address {
   void* buffer = nullptr;  ///< A device address or a cl_mem.

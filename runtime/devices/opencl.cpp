@@ -101,6 +101,8 @@ class OpenClDevice final : public Device {
   Handle make_stream() override { return make_queue(kQueueProfiling); }
 
   void check_stream(void* stream) const override {
+    if (is_too_small_for_handle(stream))
+      refuse("the stream must be a cl_command_queue, not ", reinterpret_cast<uintptr_t>(stream));
     const auto ask = api().GetCommandQueueInfo;
     if (query<Context>(ask, queue_of(stream), kQueueContext) != context() ||
         query<DeviceId>(ask, queue_of(stream), kQueueDevice) != device_) {

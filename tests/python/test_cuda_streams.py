@@ -14,6 +14,7 @@ import pytest
 from descriptions import accumulate
 
 import ferrule
+from ferrule import tvm
 
 X = np.ones((3, 5), "float32")
 LEGACY_STREAM = 1
@@ -101,6 +102,38 @@ def a_run_waits_for_an_array_that_another_updates(kernel, mock):
     assert mock.kernels_run == 2
 
 
+def a_copy_follows_the_work_that_made_its_source(kernel, mock):
+    target = ferrule.to_gpu(X, "cuda")
+    for copy in (
+        lambda x: ferrule.to_gpu(x, "cuda"),
+        target.copy_from,
+        tvm.nd.from_dlpack,
+        tvm.nd.NDArray,
+    ):
+        x = Foreign()
+        copy(x)
+        assert LEGACY_STREAM in x.streams
+
+
+def a_write_waits_for_the_runs_that_read_an_array(kernel, mock):
+    first, second, writer = mock.make_stream(), mock.make_stream(), mock.make_stream()
+    another, third = ferrule.load("kernel.so"), ferrule.load("kernel.so")
+    x, *others = (ferrule.to_gpu(X, "cuda") for _ in range(5))
+    kernel.run([others[0], x], out=[others[1]], stream=first)
+    another.run([others[2], x], out=[others[3]], stream=second)
+    results = third.run([x, X], stream=writer)
+    assert mock.kernels_run == 0
+    mock.finish(writer)
+    assert (mock.kernels_run, len(results)) == (3, 1)
+
+
+def a_copy_waits_for_the_runs_that_read_its_target(kernel, mock):
+    x, total, out = (ferrule.to_gpu(X, "cuda") for _ in range(3))
+    kernel.run([total, x], out=[out], stream=mock.make_stream())
+    x.copy_from(2 * X)
+    assert mock.kernels_run == 1
+
+
 def an_input_lasts_until_its_run_is_done(kernel, mock):
     total, x, out = ferrule.to_gpu(X, "cuda"), Foreign(), ferrule.to_gpu(X, "cuda")
     kernel.run([total, x], out=[out])
@@ -109,6 +142,13 @@ def an_input_lasts_until_its_run_is_done(kernel, mock):
     assert Foreign().address != address
     ferrule.synchronize()
     assert address in [it.address for it in [Foreign() for _ in range(3)]]
+
+
+def a_streams_id_is_refused(kernel, mock):
+    x = Foreign()
+    with pytest.raises(ferrule.Error, match="the stream must be a CUstream, not 3"):
+        kernel.run([X.copy(), x], stream=3)
+    assert x.streams == []
 
 
 def another_gpus_array_is_refused(kernel, mock):
@@ -139,7 +179,11 @@ def folder(tmp_path_factory):
         a_run_that_writes_to_a_foreign_array_waits,
         a_consumer_waits_for_a_result,
         a_run_waits_for_an_array_that_another_updates,
+        a_copy_follows_the_work_that_made_its_source,
+        a_write_waits_for_the_runs_that_read_an_array,
+        a_copy_waits_for_the_runs_that_read_its_target,
         an_input_lasts_until_its_run_is_done,
+        a_streams_id_is_refused,
         another_gpus_array_is_refused,
     ],
 )

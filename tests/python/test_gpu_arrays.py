@@ -110,6 +110,13 @@ def test_a_stream_needs_a_gpu(model):
         ferrule.compile(doubling()).run([X], stream=0)
 
 
+def test_a_stream_must_be_a_handle(model):
+    with pytest.raises(ferrule.Error, match="must be a cl_command_queue, not 1"):
+        model.run([X], stream=1)
+    with pytest.raises(ferrule.Error, match="must be a cl_command_queue, not 2"):
+        upload(X).__dlpack__(stream=2)
+
+
 def test_an_instance_takes_gpu_arrays_and_pickles():
     source = parse("""g (float[n, 6] x, float[length, 6] past) => (float[?, 6] all, float[6] sum)
         <int64[1] axes = {0}> {
