@@ -8,8 +8,6 @@
 namespace ferrule {
 namespace {
 
-constexpr int kOldestArchitecture = 75;  // That find_target knows.
-
 KernelTarget on_this_cpu(std::string_view process, std::string_view reason) {
   Target target = find_target("native");
   std::string note = fmt::format("the description is for '{}', {}, so auto took this CPU ({})",
@@ -21,7 +19,7 @@ KernelTarget follow(std::string_view process) {
   if (process.empty() || process == "cpu") return {find_target("native")};
   if (process != "cuda" && process != "gpu") return on_this_cpu(process, "which is not a target");
   const std::optional<runtime::FoundGpu> cuda = runtime::find_cuda_gpu();
-  const bool is_usable = cuda && cuda->architecture >= kOldestArchitecture;
+  const bool is_usable = cuda && cuda->architecture >= kOldestCudaArchitecture;
   if (is_usable && c_backend::has_nvrtc()) {
     // The usual target serves every later GPU too, through its PTX.
     Target usual = find_target("cuda");

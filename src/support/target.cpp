@@ -45,15 +45,14 @@ std::string_view host_target_name() {
 
 Gpu find_gpu(std::string_view name) {
   constexpr std::string_view kPrefix = "cuda:sm_";
-  constexpr int kOldest = 75;
   if (name == "opencl") return {kDLOpenCL};
   if (name == "cuda") return {kDLCUDA, {80, 90}};
   int architecture = 0;
   const std::string_view number = name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : "";
   const char* end = std::from_chars(number.begin(), number.end(), architecture).ptr;
-  if (end != number.end() || architecture < kOldest) {
+  if (end != number.end() || architecture < kOldestCudaArchitecture) {
     fail("there is no target '{}'; a GPU is opencl, cuda, or such as cuda:sm_90, from sm_{} on",
-         name, kOldest);
+         name, kOldestCudaArchitecture);
   }
   return {kDLCUDA, {architecture}};
 }

@@ -13,6 +13,8 @@ namespace ferrule {
 
 enum class Architecture : uint8_t { X86_64, AArch64, CortexM };
 
+constexpr int kOldestCudaArchitecture = 75;
+
 /// A GPU. Its numbers are those of a large one: on a smaller, more blocks wait their turn.
 struct Gpu {
   DLDeviceType type = kDLOpenCL;  ///< Or kDLCUDA.

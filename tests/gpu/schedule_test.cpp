@@ -82,7 +82,8 @@ TEST(Schedules, ColumnsAreReducedAcrossThreads) {
 
 TEST(Schedules, AFullReductionIsSplit) {
   expect(case_of({{150, 132}}, reduces(Op::Add, {0, 1})), "reduce reduce");
-  expect(free_case_of({{kRows, kLength}}, reduces(Op::Add, {0, 1}), {{30, 70}, {0, 3}}, DType::I32),
+  expect(free_case_of({{kRows, kLength}}, reduces(Op::Add, {0, 1}), {{30, 170}, {2, 3}, {0, 3}},
+                      DType::I32),
          "reduce*2", gpu_target("opencl", 4));
 }
 
@@ -99,6 +100,13 @@ TEST(Schedules, SoftmaxAndNormsAreOneGrid) {
 TEST(Schedules, AShortRowIsLoadedOnce) {
   const std::string loops = expect(case_of({{4, 128}}, last_softmax), "reduce");
   EXPECT_EQ(loops.find("= in0["), loops.rfind("= in0["));
+}
+
+TEST(Schedules, ARowMayBeWrittenOverItself) {
+  const auto in_between = [](const Values& x) {
+    return Values{scan(Op::Add, softmax(scan(Op::Add, x[0], 0), {1}), 0)};
+  };
+  expect(case_of({{32, 32}}, in_between), "scan reduce scan");
 }
 
 TEST(Schedules, GroupsAreNormalisedThroughAReshape) {
@@ -199,7 +207,10 @@ TEST(InPlace, AnOutputReplacesOnlyAnInputThatItsOwnThreadReads) {
   EXPECT_EQ(pairs([](const Values& x) { return Values{x[0] + x[1]}; }), 2);
   EXPECT_EQ(pairs([](const Values& x) { return Values{x[0] + slice(x[1], 1, 31, 32, -1)}; }), 1);
   EXPECT_EQ(pairs([](const Values& x) { return Values{matmul(x[0], x[0]) + x[1]}; }), 1);
-  EXPECT_EQ(pairs(last_softmax), 0);
+  EXPECT_EQ(pairs(last_softmax), 1);
+  EXPECT_TRUE(schedules_of(case_of({{33, 32}}, last_softmax).graph, gpu_target("opencl"))
+                  .front()
+                  .in_place.empty());
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/overloaded.hpp"
+
 namespace ferrule::gpu {
 namespace {
 
@@ -11,16 +13,27 @@ Sym offset_at_point(const Kernel& kernel, const Stage& stage, int buffer, const 
   return substitute(flatten(indices, kernel.buffers[buffer].type.shape), axes_to(point));
 }
 
-/// Whether one thread computes the same points of both stages, and loads before it stores.
-bool share_threads(const Kernel& kernel, const Team& team, size_t reader, size_t writer,
-                   int input) {
-  if (std::holds_alternative<Dense>(team.plan))
-    return reads_of(Sum(kernel.stages[reader]).term, input).empty();
-  const auto* maps = std::get_if<Maps>(&team.plan);
-  return maps != nullptr && std::ranges::any_of(maps->bundles, [&](const Bundle& bundle) {
-           return std::ranges::count(bundle.stages, reader) > 0 &&
-                  std::ranges::count(bundle.stages, writer) > 0;
-         });
+/// Whether a stage reads an input only where the same thread then stores the result of `writer`.
+bool reads_own_elements(const Kernel& kernel, const Team& team, size_t reader, int input,
+                        size_t writer) {
+  const Stage& from = kernel.stages[reader];
+  const Stage& to = kernel.stages[writer];
+  const auto is_aligned = [&] {
+    return std::ranges::all_of(reads_of(from.value, input), [&](const expr::Read& read) {
+      return offset_at_point(kernel, from, input, read.indices) ==
+             offset_at_point(kernel, to, to.buffer, to.position);
+    });
+  };
+  const auto has_both = [&](const Bundle& bundle) {
+    return std::ranges::count(bundle.stages, reader) > 0 &&
+           std::ranges::count(bundle.stages, writer) > 0;
+  };
+  return match(
+      team.plan,
+      [&](const Maps& maps) { return std::ranges::any_of(maps.bundles, has_both) && is_aligned(); },
+      [&](const Dense&) { return reads_of(Sum(from).term, input).empty() && is_aligned(); },
+      [&](const Rows& rows) { return reads_before_storing(rows, kernel, reader, input, writer); },
+      [](const auto&) { return false; });
 }
 
 bool is_safe(const Kernel& kernel, const std::vector<Team>& teams, int input, int output) {
@@ -29,15 +42,11 @@ bool is_safe(const Kernel& kernel, const std::vector<Team>& teams, int input, in
     std::vector<size_t> writers = team.stages;
     std::erase_if(writers, [&](size_t stage) { return kernel.stages[stage].buffer != output; });
     for (const size_t reader : team.stages) {
-      for (const expr::Read& read : reads_of(kernel.stages[reader].value, input)) {
-        const auto is_own_element = [&](size_t writer) {
-          const Stage& stage = kernel.stages[writer];
-          return share_threads(kernel, team, reader, writer, input) &&
-                 offset_at_point(kernel, kernel.stages[reader], input, read.indices) ==
-                     offset_at_point(kernel, stage, output, stage.position);
-        };
-        if (is_written || !std::ranges::all_of(writers, is_own_element)) return false;
-      }
+      if (reads_of(kernel.stages[reader].value, input).empty()) continue;
+      const auto is_harmless = [&](size_t writer) {
+        return reads_own_elements(kernel, team, reader, input, writer);
+      };
+      if (is_written || !std::ranges::all_of(writers, is_harmless)) return false;
     }
     is_written = is_written || !writers.empty();
   }

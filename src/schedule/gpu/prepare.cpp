@@ -100,15 +100,18 @@ void pack_weights(Kernel& kernel, Stage& stage, std::vector<PackedWeight>& packe
 
 /// Adds a stage of partial results before this one. Their chunks depend on the shapes alone, so
 /// every run gives the same bits.
-void split(Kernel& kernel, size_t position, int64_t parts) {
-  constexpr int64_t kChunkUnit = 32;  // A multiple of every vector, and of every tile's terms.
+void split(Kernel& kernel, size_t position, int64_t most) {
+  constexpr int64_t kChunkUnit = 32;       // A multiple of every vector, and of every tile's terms.
+  constexpr int64_t kLeastFreeUnits = 32;  // So that a free length which is short takes few blocks.
   const Stage stage = kernel.stages[position];
   const Sum sum(stage);
   const Shape extents = extents_of_leaves(sum.variables);
   const Sym terms = product(extents);
-  const Sym chunk = ceil_div(terms, parts * kChunkUnit) * kChunkUnit;
-  if (terms.is_constant()) parts = ceil_div(terms, chunk).value();
-  if (parts < 2) return;
+  const Sym chunk =
+      max(ceil_div(terms, most * kChunkUnit), terms.is_constant() ? 1 : kLeastFreeUnits) *
+      kChunkUnit;
+  const Sym parts = ceil_div(terms, chunk);
+  if (most < 2 || parts.highest() < 2) return;
 
   // Lowering numbers its variables from zero up, so these numbers are free.
   const Sym within = Sym::variable("r", -1, chunk);
@@ -143,7 +146,7 @@ void split_reductions(Kernel& kernel, const Planning& planning) {
     const int64_t most = std::min(kMaxParts, terms_per_point(kernel.stages[stage]).highest() / 32);
     split(
         kernel, stage,
-        planning.offer(stage, "parts", parts, most, "grids' worth of blocks that share each sum"));
+        planning.offer(stage, "parts", parts, most, "parts into which each sum is split, at most"));
   }
 }
 

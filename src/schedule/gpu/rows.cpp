@@ -12,8 +12,6 @@ namespace {
 /// and while a thread holds no more elements.
 constexpr int64_t kMaxUnrolledTurns = 16;
 constexpr int64_t kMaxHeldElements = 128;
-/// The loads that a longer row's loop has in flight.
-constexpr int64_t kLoopTurns = 4;
 
 class RowWriter {
  public:
@@ -23,10 +21,10 @@ class RowWriter {
         plan_(plan),
         row_lanes_(plan.is_across ? plan.lanes : 1),
         column_lanes_(plan.is_across ? 1 : plan.lanes),
-        rows_(plan.rows() / row_lanes_),
-        columns_(plan.columns() / column_lanes_),
+        rows_(plan.row_vectors()),
+        columns_(plan.column_vectors()),
         turns_(ceil_div(columns_, plan.threads)),
-        block_rows_(kBlockThreads / plan.threads) {}
+        block_rows_(plan.block_rows()) {}
 
   void write() {
     builder_.grid(
@@ -109,9 +107,7 @@ class RowWriter {
       for (const Rows::Member* member : members) {
         if (sums.contains(member->stage)) add_terms(*member, sums[member->stage], turns);
       }
-      for (const Rows::Member* member : members) {
-        if (member->has_columns) store_columns(*member, turns);
-      }
+      store_columns(members, turns);
     });
     for (const Rows::Member* member : members) {
       if (member->has_columns) continue;
@@ -141,19 +137,19 @@ class RowWriter {
     builder_.set(target, total);
   }
 
-  /// A store might change what a later load reads, as far as the GPU's compiler knows, so all the
-  /// loads come first.
-  void store_columns(const Rows::Member& member, std::span<const Turn> turns) {
-    std::vector<std::pair<Point, Temp>> results;
+  /// An output may be in an input's memory, so all the loads come first.
+  void store_columns(const std::vector<const Rows::Member*>& members, std::span<const Turn> turns) {
+    std::vector<std::tuple<const Stage*, Sym, Point, Temp>> results;
     for (const Turn& turn : turns) {
-      Point point = point_of(member, turn.point);
-      results.emplace_back(point, out_.vectorizer.evaluate(stage_of(member).value, point));
+      for (const Rows::Member* member : members) {
+        if (!member->has_columns) continue;
+        Point point = point_of(*member, turn.point);
+        const Temp value = out_.vectorizer.evaluate(stage_of(*member).value, point);
+        results.emplace_back(&stage_of(*member), turn.exists, std::move(point), value);
+      }
     }
-    for (size_t i = 0; i < turns.size(); ++i) {
-      builder_.branch({has_row_, turns[i].exists}, [&] {
-        out_.vectorizer.store(stage_of(member), results[i].first, results[i].second);
-      });
-    }
+    for (const auto& [stage, exists, point, value] : results)
+      builder_.branch({has_row_, exists}, [&] { out_.vectorizer.store(*stage, point, value); });
   }
 
   /// Gives all of a row's threads its total: through the warp, and then through the block's memory.

@@ -12,6 +12,9 @@
 
 namespace ferrule::gpu {
 
+/// The loads that the loop of a long row has in flight.
+constexpr int64_t kLoopTurns = 4;
+
 struct Rows {
   struct Member {
     size_t stage = 0;
@@ -32,12 +35,19 @@ struct Rows {
 
   Sym rows() const { return product(extents_of_leaves(row_leaves)); }
   Sym columns() const { return product(extents_of_leaves(column_leaves)); }
+  Sym row_vectors() const { return rows() / (is_across ? lanes : 1); }
+  Sym column_vectors() const { return columns() / (is_across ? 1 : lanes); }
+  int block_rows() const { return kBlockThreads / threads; }
 };
 
 /// The stage has a reduction.
 Rows lead_rows(const Planning& planning, size_t stage);
 /// Adds a stage that needs no later grid, if it fits and there is something to gain.
 bool join(Rows& rows, const Kernel& kernel, size_t stage);
+
+/// Whether one member reads a buffer only where the same thread then stores another's result.
+bool reads_before_storing(const Rows& rows, const Kernel& kernel, size_t reader, int buffer,
+                          size_t writer);
 
 /// Into how many parts to split a stage's reduction.
 int64_t parts_of_rows(const Planning& planning, size_t stage);

@@ -190,6 +190,25 @@ bool join(Rows& rows, const Kernel& kernel, size_t stage) {
              [&](const Rows::Member& member) { return admit(rows, kernel, member); });
 }
 
+bool reads_before_storing(const Rows& rows, const Kernel& kernel, size_t reader, int buffer,
+                          size_t writer) {
+  // A thread past an edge reads the elements of another.
+  const Sym turns = rows.column_vectors() / rows.threads;
+  if (rows.row_vectors() % rows.block_rows() != 0 || rows.column_vectors() % rows.threads != 0 ||
+      (turns.highest() > kLoopTurns && turns % kLoopTurns != 0) || !turns.is_constant())
+    return false;
+  const Rows::Member& from = *std::ranges::find(rows.members, reader, &Rows::Member::stage);
+  const Rows::Member& to = *std::ranges::find(rows.members, writer, &Rows::Member::stage);
+  const Stage& stored = kernel.stages[writer];
+  const Sym place =
+      offset_of(kernel, {stored.buffer, substitute(stored.position, axes_to(to.axes))});
+  return to.has_columns && from.sweep <= to.sweep &&
+         std::ranges::all_of(reads_by(kernel, from, kernel.stages[reader].value),
+                             [&](const expr::Read& read) {
+                               return read.buffer != buffer || offset_of(kernel, read) == place;
+                             });
+}
+
 int64_t parts_of_rows(const Planning& planning, size_t stage) {
   const Rows plan = lay_out(planning, stage);
   const int64_t threads =
@@ -203,7 +222,7 @@ int64_t parts_of_rows(const Planning& planning, size_t stage) {
         planning.kernel.stages, [](const Stage& other) { return reduction_of(other).has_value(); });
     return plan.rows().is_constant() && reductions == 1 && wanted >= kLeastFreeParts ? wanted : 1;
   }
-  const int64_t turns = plan.columns().value() / (plan.is_across ? 1 : plan.lanes) / plan.threads;
+  const int64_t turns = plan.column_vectors().value() / plan.threads;
   return turns > kManyTurns ? std::min(wanted, turns / (2 * kUsualTurns)) : 1;
 }
 

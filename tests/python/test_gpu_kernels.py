@@ -1,11 +1,11 @@
-"""Whatever a user sets among a GPU schedule's choices, the result is the same."""
+"""Composite kernels on a GPU: the choices that a user may set, and updates in place."""
 
 import itertools
 
 import numpy as np
 import pytest
 from descriptions import description, like, op, random, single
-from onnx_models import sample
+from onnx_models import assert_close, sample
 
 import ferrule
 
@@ -75,3 +75,13 @@ def test_a_choice(name, key, value):
 def test_each_kind_of_choice_is_offered():
     kinds = {key.rpartition(".")[2] for _, key, _ in CHOICES}
     assert kinds == {"lanes", "parts", "threads", "tile"}
+
+
+def test_updates_beside_a_reduction_need_no_copies(root):
+    source = root / "examples" / "kernels" / "momentum.json"
+    kernel = ferrule.compile_kernel(source, "opencl")
+    assert kernel.scratch_bytes < 1024
+    ours, theirs = ([random(256, 1024, seed=seed) for seed in range(3)] for _ in range(2))
+    ours += kernel.run(ours)
+    theirs += ferrule.compile_kernel(source).run(theirs)
+    assert_close(ours, theirs)
