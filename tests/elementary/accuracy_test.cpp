@@ -66,7 +66,8 @@ class Accuracy : public testing::Test {
     for (size_t i = 0; i < xs.size(); ++i) wanted.push_back(exact(xs[i], ys[i]));
 
     const std::vector<Target> targets = runnable_targets();
-    for (const Target& target : {targets[0], targets[1], find_target("aarch64"), find_target("opencl")}) {
+    for (const Target& target :
+         {targets[0], targets[1], find_target("aarch64"), find_target("opencl")}) {
       const Array result = compile_and_run(example, target).front();
       const std::span<T> actual = result.elements<T>();
       std::pair<double, size_t> worst;

@@ -17,8 +17,8 @@
 #define FERRULE_CHECK(name)                                                                   \
   static_assert(                                                                              \
       std::is_same_v<decltype(ferrule::c_backend::NvrtcApi<nvrtcResult, nvrtcProgram>::name), \
-                     decltype(&(name))>);
-FERRULE_FOR_NVRTC_FUNCTIONS(FERRULE_CHECK)
+                     decltype(&(name))>)
+FERRULE_FOR_NVRTC_FUNCTIONS(FERRULE_CHECK);
 static_assert(NVRTC_SUCCESS == 0 && sizeof(nvrtcResult) == sizeof(int) &&
               std::is_pointer_v<nvrtcProgram>);
 #endif

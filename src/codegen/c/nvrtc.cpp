@@ -32,8 +32,8 @@ std::optional<Api> open_library(const std::string& name) {
     function = reinterpret_cast<Function*>(dlsym(library, symbol));
     is_whole = is_whole && function != nullptr;
   };
-#define FERRULE_FIND(function) find(api.function, #function);
-  FERRULE_FOR_NVRTC_FUNCTIONS(FERRULE_FIND)
+#define FERRULE_FIND(function) find(api.function, #function)
+  FERRULE_FOR_NVRTC_FUNCTIONS(FERRULE_FIND);
 #undef FERRULE_FIND
   return is_whole ? std::optional(api) : std::nullopt;
 }

@@ -27,12 +27,17 @@ struct NvrtcApi {
 }  // namespace ferrule::c_backend
 
 /// Applies a macro to the name of each.
-#define FERRULE_FOR_NVRTC_FUNCTIONS(X)                                              \
-  X(nvrtcVersion)                                                                   \
-  X(nvrtcGetNumSupportedArchs)                                                      \
-  X(nvrtcGetSupportedArchs)                                                         \
-  X(nvrtcCreateProgram)                                                             \
-  X(nvrtcDestroyProgram)                                                            \
-  X(nvrtcCompileProgram)                                                            \
-  X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetPTXSize) X(nvrtcGetPTX) \
-      X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetErrorString)
+#define FERRULE_FOR_NVRTC_FUNCTIONS(X) \
+  X(nvrtcVersion);                     \
+  X(nvrtcGetNumSupportedArchs);        \
+  X(nvrtcGetSupportedArchs);           \
+  X(nvrtcCreateProgram);               \
+  X(nvrtcDestroyProgram);              \
+  X(nvrtcCompileProgram);              \
+  X(nvrtcGetProgramLogSize);           \
+  X(nvrtcGetProgramLog);               \
+  X(nvrtcGetPTXSize);                  \
+  X(nvrtcGetPTX);                      \
+  X(nvrtcGetCUBINSize);                \
+  X(nvrtcGetCUBIN);                    \
+  X(nvrtcGetErrorString)
