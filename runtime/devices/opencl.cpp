@@ -203,9 +203,11 @@ class OpenClDevice final : public Device {
     const Status status =
         api().BuildProgram(program, 1, &device_, options.c_str(), nullptr, nullptr);
     if (status != kBuildFailure) return check(status, "build a program");
-    if (property(kDeviceDoubleConfiguration) == 0 && source.find("double") != source.npos) {
-      refuse("it computes in float64, which ", name_, " lacks; convert the model to float32, or ",
-             "place the node on the CPU");
+    // The prelude, before the first entry, names every type.
+    if (property(kDeviceDoubleConfiguration) == 0 &&
+        source.find("f64", source.find("\nKERNEL(")) != source.npos) {
+      refuse("it computes in float64, as sin, cos and pow do, which ", name_,
+             " lacks; place the node on the CPU");
     }
     size_t size = 0;
     api().GetProgramBuildInfo(program, device_, kBuildLog, 0, nullptr, &size);

@@ -2,6 +2,9 @@
 // enough for Oclgrind, which runs these too.
 #include <gmock/gmock.h>
 
+#include <cmath>
+
+#include "codegen/c/device_code.hpp"
 #include "driver/pipeline.hpp"
 #include "graph/print.hpp"
 #include "graph/sequential.hpp"
@@ -195,6 +198,50 @@ TEST(Schedules, AnIndexOutOfRangeNamesItsNodeAndStaysInBounds) {
                   ThrowsMessage<Error>(HasSubstr("node 'pick'")))
           << "writes " << writes << ", length " << length;
     }
+  }
+}
+
+TEST(Sums, ALongOneOfFreeLengthStaysAccurate) {
+  constexpr int64_t kTerms = 8'000'000;
+  const Array tenths = Array::of({kTerms, 1}, std::vector(kTerms, 0.1F));
+  const Graph graph = free_case_of({{kRows, kLength}}, reduces(Op::Add, {0}), {}).graph;
+  const Array total =
+      run_artifact(compile_graph(graph, gpu_target("opencl"), {}), {tenths}, 1).front();
+  EXPECT_NEAR(total.elements<float>()[0] / kTerms, 0.1, 2e-6);
+}
+
+TEST(Sums, TermsThatDoNotExistMeetNoInfinity) {
+  const auto infinite = [](Value x) { return (abs(x) + 1) / 0; };
+  const auto split = [&](const Values& x) {
+    return Values{reduce(Op::Add, (abs(x[0]) + 1) * infinite(x[1]), {2}, false)};
+  };
+  for (const Target& target : {gpu_target("opencl"), find_target("native")}) {
+    EXPECT_EQ(find_fault(case_of({{8, 1, 4001}, {1, 16, 1}}, split), target), std::nullopt);
+    for (const Shape& amounts : {Shape{1, 0, 0}, Shape{0, 2, 0}, Shape{0, 0, 3}}) {
+      Case example = case_of({{8, 1, 20}, {1, 16, 20}}, [&](const Values& x) {
+        const Value terms = pad(x[0] * x[1], amounts, amounts, Scalar::real(DType::F32, 0));
+        return Values{reduce(Op::Add, terms, {2}, false)};
+      });
+      for (const Array& input : example.inputs) input.elements<float>()[0] = INFINITY;
+      EXPECT_EQ(find_fault(example, target), std::nullopt) << to_string(amounts);
+    }
+  }
+}
+
+TEST(Teams, AWideSumKeepsToTheArgumentsThatOpenClPromises) {
+  const auto body = [](const Values& x) {
+    Values totals;
+    for (size_t first = 0; first < x.size(); first += 20) {
+      Value total = x[first];
+      for (size_t i = 1; i < 20; ++i) total = total + x[first + i];
+      totals.push_back(total);
+    }
+    return Values{concat(totals, 0)};
+  };
+  for (const Schedule& schedule :
+       schedules_of(case_of(std::vector(200, Shape{8}), body).graph, gpu_target("opencl"))) {
+    for (const auto& launch : c_backend::generate(schedule.function, "k", {}).launches)
+      EXPECT_LE(launch.buffers.size(), 60);
   }
 }
 

@@ -22,10 +22,12 @@ class Matcher {
     visit(with_reduction(last, last.value.like(0)));
     const std::optional<Product> factors = match_product(
         scores_->definition.value, joined(joined(result_.batch, result_.rows), {key_}));
-    const auto is_late = [&](const Attention::Part& total) { return total.sweep > sweep; };
+    const auto is_unfit = [&](const Attention::Part& total) {
+      return total.sweep > sweep || Sum(total.definition).node.dtype() != DType::F32;
+    };
     if (!is_regular_ || !factors || factors->rows != result_.rows ||
         factors->columns != Indices{key_} || factors->dtype() != DType::F32 ||
-        std::ranges::any_of(totals_, is_late) || is_read_elsewhere())
+        std::ranges::any_of(totals_, is_unfit) || is_read_elsewhere())
       return std::nullopt;
     return Attention{stage_, result_, *scores_, *factors, totals_, sweep + 1};
   }

@@ -19,6 +19,12 @@ std::vector<expr::Read> reads_in(const Expr& value) {
   return reads;
 }
 
+std::set<int> buffers_read(const Expr& value) {
+  std::set<int> buffers;
+  for (const expr::Read& read : reads_in(value)) buffers.insert(read.buffer);
+  return buffers;
+}
+
 std::optional<expr::Read> main_read(const Kernel& kernel, const Expr& value) {
   const std::vector<expr::Read> reads = reads_in(value);
   if (reads.empty()) return std::nullopt;

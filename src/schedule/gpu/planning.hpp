@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,8 @@ namespace ferrule::gpu {
 // The most that every GPU gives a block.
 constexpr int kBlockThreads = 256;
 constexpr int64_t kBlockBytes = 32 << 10;
+/// OpenCL promises a grid 1 KiB of arguments, which holds these and a free size for each.
+constexpr size_t kMaxBuffers = 40;
 
 /// What a thread loads or stores at once.
 constexpr int kVectorBytes = 16;
@@ -37,6 +40,7 @@ struct Planning {
 };
 
 std::vector<expr::Read> reads_in(const Expr& value);
+std::set<int> buffers_read(const Expr& value);
 /// The read of the largest buffer, if there is any read.
 std::optional<expr::Read> main_read(const Kernel& kernel, const Expr& value);
 /// How many elements of the widest buffer that an expression reads fill a vector.

@@ -34,6 +34,12 @@ std::optional<Product> match_product(const Expr& value, const Indices& leaves) {
 
   Product product{
       term.argument(0), term.argument(1), {}, {}, {}, reduction->as<expr::Reduction>()->variables};
+  const auto has_terms = [&](const Expr& factor) {
+    return product.terms.empty() || std::ranges::any_of(product.terms, [&](const Sym& leaf) {
+             return depends_on(factor, leaf);
+           });
+  };
+  if (!has_terms(product.left) || !has_terms(product.right)) return std::nullopt;
   if (!depends_on(product.right, leaves.back())) std::swap(product.left, product.right);
   for (const Sym& leaf : leaves) {
     const bool is_left = depends_on(product.left, leaf);

@@ -1,6 +1,7 @@
 #include "schedule/gpu/recompute.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "schedule/gpu/product.hpp"
 
@@ -31,11 +32,13 @@ int64_t operations_in(const Expr& value) {
 
 /// Whether a value comes of a product in this kernel, as attention's weights do.
 bool follows_product(const Kernel& kernel, const Expr& value) {
-  return std::ranges::any_of(reads_in(value), [&](const expr::Read& read) {
-    const std::optional<size_t> producer = stage_of_local(kernel, read.buffer);
-    return producer && (match_product(kernel.stages[*producer]) ||
-                        follows_product(kernel, kernel.stages[*producer].value));
-  });
+  std::set<int> sources = buffers_read(value);
+  for (const Stage& stage : std::views::reverse(kernel.stages)) {
+    if (!sources.contains(stage.buffer)) continue;
+    if (match_product(stage)) return true;
+    sources.merge(buffers_read(stage.value));
+  }
+  return false;
 }
 
 std::vector<Indices> places_read(const Expr& value, int buffer) {
@@ -50,6 +53,9 @@ bool is_worth_recomputing(const Kernel& kernel, const Stage& map, const Stage& r
   const int64_t operations = operations_in(map.value);
   const auto places = std::ssize(places_read(reader.value, map.buffer));
   if (operations_in(reader.value) + operations * places > kMaxOperations) return false;
+  std::set<int> buffers = buffers_read(reader.value);
+  buffers.merge(buffers_read(map.value));
+  if (buffers.size() > kMaxBuffers) return false;
   if (operations <= kCheapOperations && reads_in(map.value).size() <= kCheapReads) return true;
   const bool is_in_terms = reduction_of(reader) && !reads_of(Sum(reader).term, map.buffer).empty();
   if (is_in_terms && match_product(reader)) return follows_product(kernel, map.value);

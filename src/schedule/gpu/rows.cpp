@@ -12,6 +12,8 @@ namespace {
 /// and while a thread holds no more elements.
 constexpr int64_t kMaxUnrolledTurns = 16;
 constexpr int64_t kMaxHeldElements = 128;
+/// In turns of a long row's loop.
+constexpr int64_t kStretch = 128;
 
 class RowWriter {
  public:
@@ -45,6 +47,9 @@ class RowWriter {
   }
 
  private:
+  using Members = std::vector<const Rows::Member*>;
+  using Sums = std::map<size_t, Register>;  ///< By stage.
+
   struct Turn {
     Point point;
     Sym exists;  ///< Negative past the end of the row.
@@ -75,14 +80,49 @@ class RowWriter {
         columns_ - 1 - column};
   }
 
-  void for_each_turn(const std::function<void(std::span<const Turn>)>& body) {
-    if (is_unrolled()) return body(unrolled_);
-    builder_.loop("turn", ceil_div(turns_, kLoopTurns), [&](const Sym& turn) {
-      std::vector<Turn> turns;
-      turns.reserve(kLoopTurns);
-      for (int i = 0; i < kLoopTurns; ++i) turns.push_back(turn_at(turn * kLoopTurns + i));
-      body(turns);
+  /// Sweeps the row. A long one goes in stretches, each with sums of its own, so that the rounding
+  /// of a total grows little with its length.
+  void sweep_row(const Members& members, const Sums& sums) {
+    if (is_unrolled()) return take_turns(members, sums, unrolled_);
+    const auto loop = [&](const Sums& into, const Sym& first, const Sym& count) {
+      builder_.loop("turn", count, [&](const Sym& turn) {
+        std::vector<Turn> turns;
+        turns.reserve(kLoopTurns);
+        for (int i = 0; i < kLoopTurns; ++i)
+          turns.push_back(turn_at((first + turn) * kLoopTurns + i));
+        take_turns(members, into, turns);
+      });
+    };
+    const Sym count = ceil_div(turns_, kLoopTurns);
+    if (count.highest() <= kStretch || sums.empty()) return loop(sums, 0, count);
+    builder_.loop("stretch", ceil_div(count, kStretch), [&](const Sym& stretch) {
+      const Sums own = start_sums(members);
+      const Sym first = stretch * kStretch;
+      loop(own, first,
+           builder_.bind("turns", builder_.index(min(count - first, kStretch)), kStretch + 1));
+      for (const auto& [stage, total] : sums) {
+        builder_.set(total, builder_.apply(Sum(out_.kernel.stages[stage]).op, total.dtype,
+                                           {builder_.get(total), builder_.get(own.at(stage))}));
+      }
     });
+  }
+
+  Sums start_sums(const Members& members) {
+    Sums sums;
+    for (const Rows::Member* member : members) {
+      if (!reduction_of(stage_of(*member))) continue;
+      const Sum sum(stage_of(*member));
+      sums[member->stage] =
+          builder_.declare(builder_.literal(identity_of(sum.op, sum.node.dtype()), plan_.lanes));
+    }
+    return sums;
+  }
+
+  void take_turns(const Members& members, const Sums& sums, std::span<const Turn> turns) {
+    for (const Rows::Member* member : members) {
+      if (sums.contains(member->stage)) add_terms(*member, sums.at(member->stage), turns);
+    }
+    store_columns(members, turns);
   }
 
   Point point_of(const Rows::Member& member, const Point& place) const {
@@ -93,29 +133,19 @@ class RowWriter {
   }
 
   void write_sweep(int sweep) {
-    std::vector<const Rows::Member*> members;
-    std::map<size_t, Register> sums;
+    Members members;
     for (const Rows::Member& member : plan_.members) {
-      if (member.sweep != sweep) continue;
-      members.push_back(&member);
-      if (!reduction_of(stage_of(member))) continue;
-      const Sum sum(stage_of(member));
-      sums[member.stage] =
-          builder_.declare(builder_.literal(identity_of(sum.op, sum.node.dtype()), plan_.lanes));
+      if (member.sweep == sweep) members.push_back(&member);
     }
-    for_each_turn([&](std::span<const Turn> turns) {
-      for (const Rows::Member* member : members) {
-        if (sums.contains(member->stage)) add_terms(*member, sums[member->stage], turns);
-      }
-      store_columns(members, turns);
-    });
+    const Sums sums = start_sums(members);
+    sweep_row(members, sums);
     for (const Rows::Member* member : members) {
       if (member->has_columns) continue;
       const Stage& stage = stage_of(*member);
       Point point{row_.resolve(member->axes), {}, row_.lanes, {}, totals_};
       if (sums.contains(member->stage)) {
         const Sum sum(stage);
-        point.values[sum.node.identity()] = combine(sum.op, builder_.get(sums[member->stage]));
+        point.values[sum.node.identity()] = combine(sum.op, builder_.get(sums.at(member->stage)));
       }
       const Temp value = totals_[stage.buffer] = out_.vectorizer.evaluate(stage.value, point);
       if (out_.is_stored(stage))
@@ -138,7 +168,7 @@ class RowWriter {
   }
 
   /// An output may be in an input's memory, so all the loads come first.
-  void store_columns(const std::vector<const Rows::Member*>& members, std::span<const Turn> turns) {
+  void store_columns(const Members& members, std::span<const Turn> turns) {
     std::vector<std::tuple<const Stage*, Sym, Point, Temp>> results;
     for (const Turn& turn : turns) {
       for (const Rows::Member* member : members) {

@@ -60,19 +60,19 @@ Rows lay_out(const Planning& planning, size_t position) {
   Rows plan{leaves_of(stage.domain), columns, !runs_along(planning.kernel, stage, sum)};
   plan.members.push_back({position, axes_of(stage.domain), columns});
   const int lanes = widest_lanes(planning.kernel, sum.term);
+  // A free length may be far above the typical one.
+  const int64_t length =
+      std::max<int64_t>(typical(extents), is_static(extents) ? 1 : kBlockThreads * 4);
   if (plan.is_across) {
     const std::optional<expr::Read> read = main_read(planning.kernel, sum.term);
     if (read && stride_of(planning.kernel, *read, plan.row_leaves.back()) == Sym(1))
       plan.lanes = dividing_lanes(stage.domain, std::min(lanes, 4));
-    plan.threads = static_cast<int>(
-        threads_across(planning, typical(stage.domain) / plan.lanes, typical(extents)));
+    plan.threads =
+        static_cast<int>(threads_across(planning, typical(stage.domain) / plan.lanes, length));
   } else {
     plan.lanes = dividing_lanes(extents, lanes);
-    // A free length may be far above the typical one, and few rows leave threads to spare.
-    const int64_t vectors = is_static(extents)
-                                ? typical(extents) / plan.lanes
-                                : std::max<int64_t>(typical(extents) / plan.lanes, kBlockThreads);
-    plan.threads = static_cast<int>(threads_along(planning, typical(stage.domain), vectors));
+    plan.threads = static_cast<int>(threads_along(
+        planning, typical(stage.domain), is_static(extents) ? length / plan.lanes : kBlockThreads));
   }
   return plan;
 }

@@ -7,8 +7,6 @@
 namespace ferrule::gpu {
 namespace {
 
-/// OpenCL promises room for 64 buffers among a grid's arguments.
-constexpr size_t kMaxBuffers = 56;
 constexpr size_t kMaxBundleStages = 16;
 /// How far back a stage looks for a team, which keeps the search linear.
 constexpr size_t kMaxTeamsTried = 8;
@@ -21,11 +19,10 @@ class TeamFormer {
     std::set<int> read;
     std::set<size_t> in_attention;
     for (size_t stage = 0; stage < kernel_.stages.size(); ++stage) {
-      for (const expr::Read& one : reads_in(kernel_.stages[stage].value)) read.insert(one.buffer);
+      read.merge(buffers_read(kernel_.stages[stage].value));
       if (const std::optional<Attention> plan = match_attention(planning_, stage)) {
         std::vector<size_t> stages{plan->scores.stage};
         for (const Attention::Part& total : plan->totals) stages.push_back(total.stage);
-        if (attentions_.contains(plan->scores.stage)) continue;
         in_attention.insert(stages.begin(), stages.end());
         attentions_.emplace(stage, Team{joined(stages, {stage}), *plan});
       }
@@ -49,9 +46,8 @@ class TeamFormer {
 
  private:
   std::set<int> buffers_of(size_t stage) const {
-    std::set<int> buffers{kernel_.stages[stage].buffer};
-    for (const expr::Read& read : reads_in(kernel_.stages[stage].value))
-      buffers.insert(read.buffer);
+    std::set<int> buffers = buffers_read(kernel_.stages[stage].value);
+    buffers.insert(kernel_.stages[stage].buffer);
     return buffers;
   }
 
