@@ -17,6 +17,22 @@ bool are_counting(const Array& weights) {
          std::ranges::all_of(values, [&](float value) { return value == values.front(); });
 }
 
+/// A schedule may take a guarded product for a convolution's, and pad just one factor with zeros.
+/// That would be wrong beside an infinity in a factor that is broadcast into the padding.
+Expr guarded_term(Op op, const std::vector<Sym>& guards, const Expr& term, const Indices& leaves) {
+  const Scalar identity = identity_of(op, term.dtype());
+  if (const auto* inner = term.as<expr::Guard>();
+      inner != nullptr && term.argument(0).is(Op::Mul) && term.argument(1) == identity)
+    return guarded_term(op, joined(guards, inner->conditions), term.argument(0), leaves);
+  const auto is_one_sided = [&](const Sym& leaf) {
+    return Access{{}, guards}.depends_on(leaf) &&
+           depends_on(term.argument(0), leaf) != depends_on(term.argument(1), leaf);
+  };
+  if (op != Op::Add || !term.is(Op::Mul) || std::ranges::none_of(leaves, is_one_sided))
+    return guard(guards, term, identity);
+  return guard(guards, term.argument(0), identity) * guard(guards, term.argument(1), identity);
+}
+
 class Lowering {
  public:
   Lowering(const Graph& graph, const Fusion& fusion) : graph_(graph), fusion_(fusion) {}
@@ -177,8 +193,8 @@ class Lowering {
         [&](const Reduce& reduce) {
           const Indices domain = with_variables(point, reduce.extents);
           const Access access = reduce.access.substituted(axes_to(domain));
-          const Expr term = guard(access.guards, element(node.operands[0], access.indices),
-                                  identity_of(reduce.op, dtype));
+          const Expr term = guarded_term(reduce.op, access.guards,
+                                         element(node.operands[0], access.indices), domain);
           return reduction(reduce.op, domain, point.size(), term);
         },
         [&](const Contract& contract) {

@@ -84,8 +84,12 @@ void Factors::stage_copy(expr::Read& factor, const Shape& shape, const Access& s
 }
 
 bool Factors::is_zero_padded() const {
-  const Shape& shape = kernel_->buffers[left_.buffer].type.shape;
-  return std::ranges::is_permutation(guards_, Access::bounded(left_.indices, shape).guards);
+  const auto edges_of = [&](const expr::Read& factor) {
+    return Access::bounded(factor.indices, kernel_->buffers[factor.buffer].type.shape).guards;
+  };
+  // The guards of a padded product protect both of its factors.
+  return std::ranges::is_permutation(guards_, edges_of(left_)) &&
+         (guards_.empty() || edges_of(right_).empty());
 }
 
 void Factors::pad_left() {
