@@ -1,4 +1,4 @@
-"""Composite kernels on a GPU: the choices that a user may set, and updates in place."""
+"""Composite kernels on a GPU: the choices that a user may set, updates in place, and NVRTC."""
 
 import itertools
 
@@ -85,3 +85,11 @@ def test_updates_beside_a_reduction_need_no_copies(root):
     ours += kernel.run(ours)
     theirs += ferrule.compile_kernel(source).run(theirs)
     assert_close(ours, theirs)
+
+
+def test_only_cuda_needs_nvrtc(cli, cli_error, root, tmp_path, monkeypatch):
+    monkeypatch.setenv("FERRULE_NVRTC", str(tmp_path / "absent.so"))
+    command = ["compile", root / "examples" / "kernels" / "momentum.json", "-o", tmp_path / "k.so"]
+    assert "absent.so could not be opened; install" in cli_error(*command, "--target=cuda")
+    assert not (tmp_path / "k.so").exists()
+    assert "for opencl" in cli(*command, "--target=opencl")
