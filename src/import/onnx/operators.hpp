@@ -26,7 +26,7 @@ struct Outputs {
 };
 
 struct Operator {
-  std::string_view name;
+  std::string_view name;  ///< Such as "Conv", or "com.microsoft.FusedConv" in another domain.
   std::function<Outputs(const Node&)> define;
 };
 

@@ -150,7 +150,9 @@ class Walker {
 
     const Operator* definition = find_operator(record.op);
     if (definition == nullptr) reject("the operator is not supported");
-    const std::optional<int64_t> opset = frame.scope.opset();
+    // Operators of other domains have one version each.
+    const std::optional<int64_t> opset =
+        record.op.domain.empty() ? frame.scope.opset() : kNewestOpset;
     if (!opset) reject("the model imports no opset of the domain ai.onnx");
     check_opset(*opset);
     const Node node({site, tensors_, expander(frame.scope, site)}, record, *opset, inputs,
