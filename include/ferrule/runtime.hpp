@@ -111,7 +111,7 @@ class Tensor {
 
   /// Throws if it is on a GPU.
   std::span<std::byte> bytes() const {
-    return {static_cast<std::byte*>(host_data()), size() * dtype().bits / 8};
+    return {static_cast<std::byte*>(host_data()), size() * ((dtype().bits + 7) / 8)};
   }
 
   /// Throws unless it is on the host and T is the element type.

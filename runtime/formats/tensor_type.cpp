@@ -28,6 +28,17 @@ constexpr auto kTypes = std::to_array<NamedType>({
     {"float32", {kDLFloat, 32, 1}},
     {"float64", {kDLFloat, 64, 1}},
     {"bfloat16", {kDLBfloat, 16, 1}},
+    // These have a byte to each element, as in ml_dtypes. The floats' codes are DLPack 1.1's.
+    {"int2", {kDLInt, 2, 1}},
+    {"int4", {kDLInt, 4, 1}},
+    {"uint2", {kDLUInt, 2, 1}},
+    {"uint4", {kDLUInt, 4, 1}},
+    {"float4_e2m1fn", {17, 4, 1}},
+    {"float8_e4m3fn", {10, 8, 1}},
+    {"float8_e4m3fnuz", {11, 8, 1}},
+    {"float8_e5m2", {12, 8, 1}},
+    {"float8_e5m2fnuz", {13, 8, 1}},
+    {"float8_e8m0fnu", {14, 8, 1}},
     {"complex64", {kDLComplex, 64, 1}},
     {"complex128", {kDLComplex, 128, 1}},
 });

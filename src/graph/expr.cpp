@@ -26,10 +26,10 @@ bool is_literal(const Expr& value, double number) {
   return literal != nullptr && *literal == Scalar::real(value.dtype(), number);
 }
 
-/// Whether a value is a float that was cast to a wider one, which loses nothing.
+/// Whether a value was cast from `from` to a type that holds all its values.
 bool is_widened(const Expr& value, DType from) {
-  return value.is(Op::Cast) && value.argument(0).dtype() == from && is_float(from) &&
-         is_float(value.dtype()) && size_of(value.dtype()) > size_of(from);
+  return value.is(Op::Cast) && value.argument(0).dtype() == from &&
+         (value.dtype() == widened(from) || (is_float(from) && value.dtype() == DType::F64));
 }
 
 std::optional<Expr> simplify(Op op, DType result, const std::vector<Expr>& arguments) {

@@ -1,9 +1,12 @@
 #include "graph/scalar.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
+
+#include "support/float_format.hpp"
 
 namespace ferrule {
 namespace {
@@ -12,10 +15,10 @@ enum Types : uint8_t {
   kBools = 1,
   kIntegers = 2,
   kFloats = 4,
-  kHalves = 8,
+  kStorageOnly = 8,
   kNumbers = kIntegers | kFloats,
   kOrdered = kBools | kNumbers,
-  kAll = kOrdered | kHalves,
+  kAll = kOrdered | kStorageOnly,
 };
 
 struct OpTraits {
@@ -40,7 +43,7 @@ constexpr auto kOps = std::to_array<OpTraits>({
     {"cos", 1, kFloats},
     {"logistic", 1, kFloats},
     {"cast", 1, kAll},
-    {"bitcast", 1, kNumbers | kHalves},
+    {"bitcast", 1, kNumbers | kStorageOnly},
     {"add", 2, kNumbers},
     {"sub", 2, kNumbers},
     {"mul", 2, kNumbers},
@@ -64,7 +67,7 @@ static_assert(kOps.size() == static_cast<size_t>(Op::MulAdd) + 1);
 
 Types kind_of(DType type) {
   if (type == DType::Bool) return kBools;
-  if (type == DType::F16) return kHalves;
+  if (is_storage_only(type)) return kStorageOnly;
   return is_float(type) ? kFloats : kIntegers;
 }
 
@@ -147,17 +150,21 @@ Scalar cast(Scalar value, DType result) {
 }
 
 Scalar bitcast(Scalar value, DType result) {
+  const DType type = value.dtype();
   int64_t bits = value.as_integer();
-  if (value.dtype() == DType::F16) bits = std::bit_cast<int16_t>(Half(value.as_real()));
-  if (value.dtype() == DType::F32)
-    bits = std::bit_cast<int32_t>(static_cast<float>(value.as_real()));
-  if (result == DType::F16)
-    return Scalar::real(result,
-                        static_cast<double>(std::bit_cast<Half>(static_cast<int16_t>(bits))));
+  if (type == DType::F32) bits = std::bit_cast<int32_t>(static_cast<float>(value.as_real()));
+  if (is_storage_only(type))
+    bits =
+        is_float(type) ? encode_float(type, value.as_real()) : bits & ((1 << width_of(type)) - 1);
+  if (!is_float(result)) return Scalar::integer(result, bits);
+  if (result == DType::F64) return Scalar::real(result, std::bit_cast<double>(bits));
   if (result == DType::F32)
     return Scalar::real(result, std::bit_cast<float>(static_cast<int32_t>(bits)));
-  if (result == DType::F64) return Scalar::real(result, std::bit_cast<double>(bits));
-  return Scalar::integer(result, bits);
+  return Scalar::real(result, decode_float(result, bits & ((1 << width_of(result)) - 1)));
+}
+
+bool lacks_infinity(DType type) {
+  return is_float(type) && is_storage_only(type) && !format_of(type).has_infinity();
 }
 
 }  // namespace
@@ -168,6 +175,10 @@ Scalar Scalar::real(DType dtype, double value) {
       return {dtype, std::bit_cast<int64_t>(static_cast<double>(static_cast<T>(value)))};
     } else if constexpr (std::is_same_v<T, bool>) {
       return {dtype, value != 0};
+    } else if constexpr (is_storage_only(dtype_of<T>())) {
+      const int64_t count = int64_t{1} << width_of(dtype);
+      const int64_t low = is_signed(dtype) ? -count / 2 : 0;
+      return {dtype, std::clamp(saturate<int64_t>(value), low, low + count - 1)};
     } else {
       return {dtype, static_cast<int64_t>(saturate<T>(value))};
     }
@@ -177,7 +188,9 @@ Scalar Scalar::real(DType dtype, double value) {
 Scalar Scalar::integer(DType dtype, int64_t value) {
   return dispatch(dtype, [&]<class T>(T) -> Scalar {
     if constexpr (is_float(dtype_of<T>())) {
-      return real(dtype, static_cast<double>(static_cast<T>(value)));
+      // Through a double it would round twice.
+      using Rounded = std::conditional_t<std::is_same_v<T, double>, double, float>;
+      return real(dtype, static_cast<Rounded>(value));
     } else {
       return {dtype, static_cast<int64_t>(static_cast<T>(value))};
     }
@@ -185,10 +198,14 @@ Scalar Scalar::integer(DType dtype, int64_t value) {
 }
 
 Scalar Scalar::lowest(DType dtype) {
+  if (lacks_infinity(dtype)) return real(dtype, dtype == DType::F8E8M0 ? 0 : -largest_of(dtype));
   return real(dtype, dtype == DType::Bool ? 0 : -std::numeric_limits<double>::infinity());
 }
 
-Scalar Scalar::highest(DType dtype) { return real(dtype, std::numeric_limits<double>::infinity()); }
+Scalar Scalar::highest(DType dtype) {
+  return real(dtype,
+              lacks_infinity(dtype) ? largest_of(dtype) : std::numeric_limits<double>::infinity());
+}
 
 double Scalar::as_real() const {
   if (is_float(dtype_)) return std::bit_cast<double>(bits_);
@@ -257,11 +274,11 @@ void set_element(const Array& array, int64_t position, Scalar value) {
 std::string to_string(Scalar value) {
   switch (value.dtype()) {
     case DType::Bool: return value.as_integer() != 0 ? "true" : "false";
-    case DType::F16:
-    case DType::F32: return fmt::format("{}", static_cast<float>(value.as_real()));
     case DType::F64: return fmt::format("{}", value.as_real());
     case DType::U64: return std::to_string(static_cast<uint64_t>(value.as_integer()));
-    default: return std::to_string(value.as_integer());
+    default:
+      return is_float(value.dtype()) ? fmt::format("{}", static_cast<float>(value.as_real()))
+                                     : std::to_string(value.as_integer());
   }
 }
 

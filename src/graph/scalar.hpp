@@ -18,7 +18,7 @@ class Scalar {
   /// Converts as Op::Cast does.
   static Scalar real(DType dtype, double value);
   static Scalar integer(DType dtype, int64_t value);
-  /// The ends of a type's range, which are infinite for floats.
+  /// The ends of a type's range, which are infinite if it has infinities.
   static Scalar lowest(DType dtype);
   static Scalar highest(DType dtype);
 

@@ -6,6 +6,7 @@
 #include <numbers>
 #include <span>
 
+#include "loops/conversions.hpp"
 #include "loops/elementary_polynomials.hpp"
 
 namespace ferrule {
@@ -375,6 +376,7 @@ Expr expand_elementary_functions(const Expr& root) {
     if (op == nullptr) return node;
     const Expr& x = node.argument(0);
     switch (*op) {
+      case Op::Cast: return expand_cast(x, node.dtype());
       case Op::Exp: return exp(x);
       case Op::Log: return log(x);
       case Op::Tanh: return tanh(x);

@@ -16,7 +16,8 @@
 
 namespace ferrule {
 
-/// Rewrites those operators into arithmetic, comparisons, selects and bit operations.
+/// Rewrites those operators into arithmetic, comparisons, selects and bit operations. It does the
+/// same for the casts of conversions.hpp.
 Expr expand_elementary_functions(const Expr& root);
 
 }  // namespace ferrule

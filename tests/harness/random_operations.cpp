@@ -47,7 +47,10 @@ class Generator {
     return true;
   }
 
-  DType any_type() { return static_cast<DType>(random_.below(static_cast<int>(DType::F64) + 1)); }
+  DType any_type() {
+    using enum DType;
+    return random_.one_of({Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64});
+  }
   int any_axis(Value x) { return random_.below(x.rank()); }
   Scalar any_scalar(DType type) { return element(builder_.array(type, {}, contents_), 0); }
 

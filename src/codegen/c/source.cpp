@@ -24,7 +24,7 @@ void Source::block(const std::string& heading, const Body& body, const Body& oth
 
 std::string type_name(DType dtype) {
   if (dtype == DType::Bool) return "bool";
-  return std::string(short_name_of(dtype == DType::F16 ? DType::U16 : dtype));
+  return std::string(short_name_of(is_storage_only(dtype) ? bits_type(dtype) : dtype));
 }
 
 std::string stored_type_name(DType dtype, int lanes) {
@@ -33,11 +33,12 @@ std::string stored_type_name(DType dtype, int lanes) {
 }
 
 std::string literal(Scalar value) {
+  if (is_storage_only(value.dtype()))
+    value = apply(Op::Bitcast, bits_type(value.dtype()), {&value, 1});
   const double real = value.as_real();
   const auto single = static_cast<float>(real);
   switch (value.dtype()) {
     case DType::Bool: return value.as_integer() != 0 ? "true" : "false";
-    case DType::F16: return fmt::format("((u16){:#x})", std::bit_cast<uint16_t>(Half(real)));
     case DType::F32:
       return std::isfinite(real)
                  ? fmt::format("({:a}f)", real)

@@ -37,7 +37,7 @@ class Source {
   std::vector<std::string> blocks_;
 };
 
-/// Of a variable. A float16 is an integer of its bits.
+/// Of a variable. A storage-only type is an integer of its bits.
 std::string type_name(DType dtype);
 /// Of so many elements in memory, where a bool is a byte. A vector's lanes are `.s0` and so on.
 std::string stored_type_name(DType dtype, int lanes = 1);

@@ -40,7 +40,8 @@ TypeRef Module::type(DType dtype, int lanes) const {
 }
 
 ValueRef Module::literal(Scalar value, int lanes) const {
-  if (value.dtype() == DType::F16) value = apply(Op::Bitcast, DType::U16, {&value, 1});
+  if (is_storage_only(value.dtype()))
+    value = apply(Op::Bitcast, bits_type(value.dtype()), {&value, 1});
   TypeRef element = type(value.dtype());
   ValueRef scalar = is_float(value.dtype()) ? LLVMConstReal(element, value.as_real())
                                             : LLVMConstInt(element, value.as_integer(),

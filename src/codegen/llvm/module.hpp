@@ -35,7 +35,7 @@ class Module {
 
   TypeRef integer(unsigned bits) const { return LLVMIntTypeInContext(context(), bits); }
   TypeRef pointer() const { return LLVMPointerTypeInContext(context(), 0); }
-  /// In registers, where a bool is one bit, and a float16 is an integer of its bits.
+  /// In registers, where a bool is one bit, and a storage-only type is an integer of its bits.
   TypeRef type(DType dtype, int lanes = 1) const;
 
   ValueRef i32(int64_t value) const { return LLVMConstInt(integer(32), value, 1); }

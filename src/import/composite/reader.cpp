@@ -135,7 +135,8 @@ ElementType read_type(const std::string& name) {
   if (name == "complex128") return {DType::F64, true};
   const std::optional<DLDataType> named = formats::parse_dtype(name);
   const std::optional<DType> dtype = named ? from_dlpack(*named) : std::nullopt;
-  if (!dtype) fail("the type '{}' is not supported", name);
+  if (!dtype || (is_storage_only(*dtype) && dtype != DType::F16))
+    fail("the type '{}' is not supported", name);
   return {*dtype};
 }
 

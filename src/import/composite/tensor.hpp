@@ -29,9 +29,6 @@ struct Tensor {
   DType declared = DType::F32;
 };
 
-/// The type in which arithmetic on `type` is done.
-constexpr DType widened(DType type) { return type == DType::F16 ? DType::F32 : type; }
-
 /// A type for arithmetic on both: the wider float if there is one, or an integer that holds both.
 DType common_type(DType a, DType b);
 
