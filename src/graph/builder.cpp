@@ -58,6 +58,8 @@ Value view(Value x, Shape shape, Access access, Scalar fill) {
   if (access.guards.empty()) {
     if (shape == x.shape() && access.indices == axes_of(shape)) return x;
     fill = Scalar::integer(x.dtype(), 0);  // Unused, and the same in all equal views.
+    // The run will find a free shape to be empty too, but no index into `x` would be in range.
+    if (is_empty(x.shape()) && !is_empty(shape)) return generate(x.graph(), std::move(shape), fill);
   }
   return x.graph().add(View{std::move(access), fill}, {x}, {x.dtype(), std::move(shape)});
 }
