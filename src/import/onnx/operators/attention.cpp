@@ -111,6 +111,20 @@ Value weights_of(Value scores) {
   return powers / maximum(reduce(Op::Add, powers, {3}, true), 1);
 }
 
+/// Which scores the last output has: the products, the capped, the masked or the weights. Opsets 23
+/// and 24 were published with the mask as step 1 and the cap as step 2, and later reversed in
+/// place.
+int64_t shown_stage(const Node& node, bool is_capped, bool is_masked) {
+  const int64_t stage = node.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage > 3) reject("'qk_matmul_output_mode' must be from 0 to 3, not {}", stage);
+  if (node.opset() > 24 || !node.wants_output(3) || stage == 0 || stage == 3) return stage;
+  if (is_capped && is_masked) {
+    reject("qk_matmul_output_mode {} is ambiguous in opset {}, with both a softcap and a mask",
+           stage, node.opset());
+  }
+  return 2;  // After whichever of the two it has.
+}
+
 Outputs attention(const Node& node) {
   const Value queries = with_heads(node, 0, "query", "q_num_heads");
   const Sym& batch = queries.extent(0);
@@ -143,8 +157,7 @@ Outputs attention(const Node& node) {
   const Value mixed =
       matmul(weights, for_each_query_head(cast(values, weights.dtype()), queries.extent(1)));
 
-  const int64_t stage = node.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage > 3) reject("'qk_matmul_output_mode' must be from 0 to 3, not {}", stage);
+  const int64_t stage = shown_stage(node, cap > 0, scores != capped);
   return std::vector{like_first_operand(node, mixed), keys, values,
                      std::vector{products, capped, scores, weights}[stage]};
 }
