@@ -4,6 +4,7 @@
 
 #include "ferrule/compiler.hpp"
 #include "ferrule/composite.hpp"
+#include "ferrule/unbound_inputs.hpp"
 #include "python/bindings/build.hpp"
 #include "python/bindings/convert.hpp"
 #include "python/bindings/gil.hpp"
@@ -13,6 +14,19 @@
 
 namespace ferrule::python {
 namespace {
+
+/// Gives the error an attribute that names the inputs, which ferrule.backend reads.
+CompiledModel run_naming_unbound(const CompileRequest& request, nb::handle source) try {
+  return request.run(source);
+} catch (const UnboundInputsError& error) {
+  const nb::object type = nb::module_::import_("ferrule").attr("Error");
+  const nb::object raised = type(from_text(error.what()));
+  nb::list names;
+  for (const std::string& name : error.inputs()) names.append(from_text(name));
+  raised.attr("unbound_inputs") = nb::tuple(names);
+  PyErr_SetObject(type.ptr(), raised.ptr());
+  throw nb::python_error();
+}
 
 PythonModel compile_model(nb::handle source, nb::handle target, nb::handle shapes,
                           nb::handle constants, nb::handle executor, nb::handle threads,
@@ -28,7 +42,7 @@ PythonModel compile_model(nb::handle source, nb::handle target, nb::handle shape
           to_text(output, fmt::format("the output for the state '{}'", name));
     }
   }
-  const CompiledModel compiled = request.run(source);
+  const CompiledModel compiled = run_naming_unbound(request, source);
   const WithoutGil unlocked;
   return PythonModel(compiled.library, load_options);
 }

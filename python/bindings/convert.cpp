@@ -1,10 +1,14 @@
 #include "python/bindings/convert.hpp"
 
 #include <fmt/core.h>
+#include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 #include <optional>
+
+#include "runtime/formats/tensor_type.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -43,7 +47,66 @@ void order_before_default_stream(nb::handle value, std::string_view role, std::s
     export_for_stream(value, nb::int_(kLegacyStream), role, name, is_written);
 }
 
+/// Whether the type is one that ml_dtypes adds to NumPy, and that NumPy's DLPack does not know.
+bool is_added_type(DLDataType dtype) {
+  return dtype.bits < 8 ? !formats::same_dtype(dtype, formats::kTvmBool)
+                        : dtype.code == kDLBfloat || dtype.code > FERRULE_DTYPE_BOOL;
+}
+
+DLDataType unsigned_like(DLDataType dtype) {
+  return {kDLUInt, std::max<uint8_t>(dtype.bits, 8), 1};
+}
+
+bool is_numpy(nb::handle value) {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  return nb::isinstance(value, nb::make_tuple(numpy.attr("ndarray"), numpy.attr("generic")));
+}
+
+std::optional<DLDataType> added_type_of(nb::handle array) {
+  const nb::object type = array.attr("dtype").attr("type");
+  if (!type.attr("__module__").equal(nb::str("ml_dtypes"))) return std::nullopt;
+  return formats::parse_dtype(nb::cast<std::string_view>(type.attr("__name__")));
+}
+
+/// The same memory, as unsigned integers.
+nb::object bits_of(nb::handle array, DLDataType dtype) {
+  return nb::module_::import_("numpy").attr("asarray")(array).attr("view")(
+      numpy_dtype(unsigned_like(dtype))
+          .attr("newbyteorder")(array.attr("dtype").attr("byteorder")));
+}
+
+BorrowedArray with_type(const BorrowedArray& bits, DLDataType dtype) {
+  const std::vector<size_t> shape(bits.shape_ptr(), bits.shape_ptr() + bits.ndim());
+  const nb::capsule owner(new BorrowedArray(bits),
+                          [](void* held) noexcept { delete static_cast<BorrowedArray*>(held); });
+  return {bits.data(), shape.size(),      shape.data(),
+          owner,       bits.stride_ptr(), std::bit_cast<nb::dlpack::dtype>(dtype),
+          kDLCPU};
+}
+
+/// Other libraries pack such elements, where Ferrule gives each a byte.
+void refuse_packed(nb::dlpack::dtype dtype, std::string_view role, std::string_view name) {
+  if (is_narrower_than_a_byte(std::bit_cast<DLDataType>(dtype))) {
+    throw Error(fmt::format("{} '{}' has elements of {} bits, so it must be an array of ml_dtypes",
+                            role, name, dtype.bits));
+  }
+}
+
 }  // namespace
+
+bool is_narrower_than_a_byte(DLDataType dtype) { return dtype.bits < 8 && is_added_type(dtype); }
+
+nb::object numpy_dtype(DLDataType dtype) {
+  const char* name = ferrule_dtype_name(dtype);
+  const nb::object make = nb::module_::import_("numpy").attr("dtype");
+  if (!is_added_type(dtype)) return make(name);
+  try {
+    return make(nb::module_::import_("ml_dtypes").attr(name));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_ImportError) && !error.matches(PyExc_AttributeError)) throw;
+    throw Error(fmt::format("NumPy has no type for {}; install the package ml_dtypes", name));
+  }
+}
 
 void wrong_type(nb::handle value, std::string_view what, std::string_view expected) {
   throw Error(fmt::format("{} must be {}, not {}", what, expected, nb::inst_name(value).c_str()));
@@ -156,15 +219,16 @@ void refuse_unshared(nb::python_error& error, std::string_view role, std::string
 BorrowedArray to_array(nb::handle value, std::string_view role, std::string_view name) {
   BorrowedArray array;
   if (!value.is_none() && nb::try_cast(value, array, false)) {
+    refuse_packed(array.dtype(), role, name);
     if (array.device_type() == kDLCUDA) order_before_default_stream(value, role, name, false);
     return array;
   }
 
   const std::string what = fmt::format("{} '{}'", role, name);
   const nb::module_ numpy = nb::module_::import_("numpy");
-  if (!nb::isinstance(value, nb::make_tuple(numpy.attr("ndarray"), numpy.attr("generic")))) {
-    wrong_type(value, what, "a NumPy array or an object that exports DLPack");
-  }
+  if (!is_numpy(value)) wrong_type(value, what, "a NumPy array or an object that exports DLPack");
+  if (const std::optional<DLDataType> added = added_type_of(value))
+    return with_type(to_array(bits_of(value, *added), role, name), *added);
   // DLPack has neither another byte order, nor strides that are not a whole number of elements.
   const nb::object dtype = value.attr("dtype");
   const bool numeric = nb::cast<bool>(nb::str("biufc").attr("__contains__")(dtype.attr("kind")));
@@ -178,9 +242,12 @@ BorrowedArray to_array(nb::handle value, std::string_view role, std::string_view
 
 BorrowedArray to_writable(nb::handle value, std::string_view role, std::string_view name) {
   if (nb::ndarray<> array; !value.is_none() && nb::try_cast(value, array, false)) {
+    refuse_packed(array.dtype(), role, name);
     if (array.device_type() == kDLCUDA) order_before_default_stream(value, role, name, true);
     return BorrowedArray(array);
   }
+  if (const auto added = is_numpy(value) ? added_type_of(value) : std::nullopt)
+    return with_type(to_writable(bits_of(value, *added), role, name), *added);
   BorrowedArray array = to_array(value, role, name);
   throw Error(fmt::format("{} '{}' would be written to, but {}", role, name,
                           nb::try_cast(value, array, false)
@@ -212,15 +279,24 @@ nb::str from_text(std::string_view text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
 }
 
+nb::object numpy_view(const DLTensor& tensor, nb::handle owner) {
+  const std::vector<size_t> shape(tensor.shape, tensor.shape + tensor.ndim);
+  const bool is_added = is_added_type(tensor.dtype);
+  const DLDataType dtype = is_added ? unsigned_like(tensor.dtype) : tensor.dtype;
+  const nb::object array =
+      nb::ndarray<nb::numpy>(tensor.data, shape.size(), shape.data(), owner, tensor.strides,
+                             std::bit_cast<nb::dlpack::dtype>(dtype))
+          .cast(nb::rv_policy::reference);
+  return is_added ? array.attr("view")(numpy_dtype(tensor.dtype)) : array;
+}
+
 nb::object from_tensor(Tensor tensor) {
-  const DLTensor view = tensor.dlpack();
-  const std::vector<size_t> shape(view.shape, view.shape + view.ndim);
+  DLTensor view = tensor.dlpack();
+  view.strides = nullptr;
   const nb::capsule owner(tensor.release(), [](void* managed) noexcept {
     ferrule_tensor_free(static_cast<DLManagedTensor*>(managed));
   });
-  return nb::ndarray<nb::numpy>(view.data, shape.size(), shape.data(), owner, nullptr,
-                                std::bit_cast<nb::dlpack::dtype>(view.dtype))
-      .cast();
+  return numpy_view(view, owner);
 }
 
 }  // namespace ferrule::python

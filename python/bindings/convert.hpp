@@ -69,6 +69,14 @@ inline std::span<const std::byte> span_of(const nb::bytes& bytes) {
 /// Bytes that are not UTF-8 survive a round trip through to_text, as they do in Python's paths.
 nb::str from_text(std::string_view text);
 
+/// One that NumPy lacks comes from ml_dtypes, which is imported only then.
+nb::object numpy_dtype(DLDataType dtype);
+
+bool is_narrower_than_a_byte(DLDataType dtype);
+
+/// A NumPy array over a tensor on the host. With no owner, it must not outlive the memory.
+nb::object numpy_view(const DLTensor& tensor, nb::handle owner = {});
+
 /// A NumPy array that takes over the tensor's memory.
 nb::object from_tensor(Tensor tensor);
 

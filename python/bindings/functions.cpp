@@ -30,7 +30,6 @@ void write_back(std::vector<CopiedTensor> copies) {
 }
 
 nb::object copy_tensor(const DLTensor& tensor, std::vector<CopiedTensor>& copies) {
-  if (tensor.dtype.code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
   Tensor copy = vm::Value(tensor).tensor();
   for (int axis = 0; tensor.strides != nullptr && axis < tensor.ndim; ++axis) {
     if (tensor.shape[axis] > 1 && tensor.strides[axis] != copy.dlpack().strides[axis]) {

@@ -23,9 +23,7 @@ nb::tuple shape_of(const GpuArray& array) {
   return nb::tuple(shape);
 }
 
-nb::object dtype_of(const GpuArray& array) {
-  return nb::module_::import_("numpy").attr("dtype")(ferrule_dtype_name(array.view().dtype));
-}
+nb::object dtype_of(const GpuArray& array) { return numpy_dtype(array.view().dtype); }
 
 std::string summarise(const GpuArray& array) {
   return fmt::format("<ferrule.GpuArray {}[{}] on {}>", ferrule_dtype_name(array.view().dtype),

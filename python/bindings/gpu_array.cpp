@@ -131,7 +131,6 @@ void GpuArray::wait_for_readers() const {
 }
 
 nb::object GpuArray::numpy() const {
-  if (view().dtype.code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
   wait();
   return from_tensor([&] {
     const WithoutGil unlocked;
@@ -148,6 +147,8 @@ void GpuArray::copy_from(nb::handle array) const {
 
 nb::object GpuArray::to_dlpack(nb::handle stream, nb::handle max_version, nb::handle device,
                                nb::handle copy) const {
+  if (is_narrower_than_a_byte(view().dtype))
+    throw nb::buffer_error("DLPack packs elements of fewer than 8 bits, and Ferrule does not");
   const DLDevice own = view().device;
   if (!device.is_none() && !device.equal(to_pair(own))) {
     if (copy.is(nb::bool_(false)) || !device.equal(to_pair({kDLCPU, 0}))) {
@@ -176,7 +177,6 @@ nb::object GpuArray::to_dlpack(nb::handle stream, nb::handle max_version, nb::ha
 
 nb::object from_any_tensor(Tensor tensor) {
   if (is_gpu(tensor.device())) return nb::cast(GpuArray(std::move(tensor)));
-  if (tensor.dtype().code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
   return from_tensor(std::move(tensor));
 }
 

@@ -25,11 +25,7 @@ BorrowedArray to_constant(nb::handle value, const std::string& name) {
     throw Error(fmt::format("constant '{}' is not in the host's memory", name));
   }
   try {
-    const std::vector<size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-    const nb::object view =
-        nb::ndarray<nb::numpy, nb::ro>(array.data(), shape.size(), shape.data(), nb::handle(),
-                                       array.stride_ptr(), array.dtype())
-            .cast(nb::rv_policy::reference);
+    const nb::object view = numpy_view(view_of(array));
     return to_array(nb::module_::import_("numpy").attr("array")(view, "order"_a = "C"), "constant",
                     name);
   } catch (const nb::python_error& error) {

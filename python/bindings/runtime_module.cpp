@@ -55,7 +55,7 @@ nb::list describe(const Ports& ports) {
         info.container == FERRULE_TENSOR ? nb::none() : nb::object(from_text(container_name(info)));
     const bool takes_any_type = info.dtype.bits == 0;
     result.append(make_info(from_text(info.name),
-                            make_dtype(takes_any_type ? "object" : ferrule_dtype_name(info.dtype)),
+                            takes_any_type ? make_dtype("object") : numpy_dtype(info.dtype),
                             shape_of(info), container, info.assigned));
   }
   return result;

@@ -42,10 +42,7 @@ Value to_tensor(nb::handle array, nb::handle role, nb::handle name) {
   return in_file(fmt::format("{} '{}'", noun, title), [&] { return Value(view_of(borrowed)); });
 }
 
-nb::object to_numpy(const Value& value) {
-  if (value.view().dtype.code == kDLBfloat) throw Error("NumPy has no type for bfloat16");
-  return from_tensor(copy_to(value.view(), {kDLCPU, 0}));
-}
+nb::object to_numpy(const Value& value) { return from_tensor(copy_to(value.view(), {kDLCPU, 0})); }
 
 nb::tuple shape_of(const Value& value) {
   const DLTensor view = value.view();

@@ -11,6 +11,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import dataclasses
+import importlib
 import os
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -153,6 +154,13 @@ def load(
         Error: The file is missing or damaged, or needs a feature or a GPU that this machine lacks.
     """
     return _runtime.load(path, threads, limits, device)
+
+
+def __getattr__(name: str) -> Any:
+    """`ferrule.backend` imports onnx, which nothing else needs."""
+    if name == "backend":
+        return importlib.import_module("ferrule.backend")
+    raise AttributeError(f"module 'ferrule' has no attribute '{name}'")
 
 
 @atexit.register

@@ -214,7 +214,7 @@ def empty(
     whole = tuple(to_integer(extent, "an extent", 0, 2**63 - 1) for extent in extents)
     try:
         element = np.dtype(dtype).newbyteorder("=")
-        if element.kind not in "biufc":
+        if not _holds_numbers(element):
             raise TypeError("it is not a type of numbers")
         zeros = _aligned_zeros(whole, element)
     except (TypeError, ValueError, MemoryError) as error:
@@ -292,11 +292,15 @@ def to_tensor(value: Any, role: str, name: str) -> _vm.Value:
     return _vm.Value.tensor(value, role, name)
 
 
+def _holds_numbers(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes"
+
+
 def to_array(value: Any, dtype: str | None, what: str) -> np.ndarray[Any, Any]:
     """As in TVM, numbers of any type are converted to `dtype`."""
     try:
         result = value.numpy() if isinstance(value, GpuArray) else np.asarray(value)
-        if result.dtype.kind not in "biufc":
+        if not _holds_numbers(result.dtype):
             raise TypeError(f"its type is {result.dtype}")
         return result if dtype is None else result.astype(dtype, copy=False)
     except (TypeError, ValueError, RuntimeError) as error:

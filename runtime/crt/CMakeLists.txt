@@ -12,6 +12,7 @@ add_library(Ferrule::crt ALIAS ferrule_crt)
 target_include_directories(ferrule_crt PUBLIC
   $<BUILD_INTERFACE:${headers}> $<BUILD_INTERFACE:${headers}/ferrule/compat>
   $<INSTALL_INTERFACE:include/ferrule/compat>)
+target_compile_definitions(ferrule_crt PRIVATE FERRULE_CRT_SMALL_FLOATS)
 target_compile_options(ferrule_crt PRIVATE
   -pedantic -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-Os>)
 set_target_properties(ferrule_crt PROPERTIES

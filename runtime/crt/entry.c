@@ -8,6 +8,32 @@
 static const char kFamilies[][11] = {"int",    "uint",    "float",      "handle",
                                      "bfloat", "complex", "e4m3_float", "e5m2_float"};
 
+#ifdef FERRULE_CRT_SMALL_FLOATS
+// The floats of 8 and 4 bits, with DLPack's codes. Their names follow no rule.
+static const struct {
+  char name[16];
+  DLDataType dtype;
+} kSmallFloats[] = {{"float8_e4m3fn", {10, 8, 1}},  {"float8_e4m3fnuz", {11, 8, 1}},
+                    {"float8_e5m2", {12, 8, 1}},    {"float8_e5m2fnuz", {13, 8, 1}},
+                    {"float8_e8m0fnu", {14, 8, 1}}, {"float4_e2m1fn", {17, 4, 1}}};
+
+static bool read_small_float(DLDataType* dtype, JsonReader* reader, Json value) {
+  for (size_t i = 0; i < sizeof kSmallFloats / sizeof *kSmallFloats; ++i) {
+    if (!ferrule_json_is(reader, value, kSmallFloats[i].name)) continue;
+    *dtype = kSmallFloats[i].dtype;
+    return true;
+  }
+  return false;
+}
+
+static const char* family_of(DLDataType dtype) {
+  return kFamilies[dtype.code < kSmallFloats[0].dtype.code ? dtype.code : kDLFloat];
+}
+#else
+#define read_small_float(dtype, reader, value) false
+#define family_of(dtype) kFamilies[(dtype).code]
+#endif
+
 static const DLDataType kTvmBool = {kDLUInt, 1, 1};
 static const DLDataType kDlpackBool = {6, 8, 1};
 
@@ -24,7 +50,7 @@ static bool read_dtype(DLDataType* dtype, JsonReader* reader, Json value) {
   char name[24] = "";
   const size_t length = ferrule_json_string(reader, value, name, sizeof name);
   *dtype = kTvmBool;
-  if (ferrule_json_is(reader, value, "bool")) return true;
+  if (ferrule_json_is(reader, value, "bool") || read_small_float(dtype, reader, value)) return true;
   for (size_t code = 0; code < sizeof kFamilies / sizeof *kFamilies; ++code) {
     const char* at = name + strlen(kFamilies[code]);
     if (code == kDLOpaqueHandle || memcmp(name, kFamilies[code], at - name) != 0) continue;
@@ -81,8 +107,7 @@ bool ferrule_entry_matches(const Entry* entry, const DLTensor* tensor) {
 }
 
 bool ferrule_entry_explain(const Entry* entry) {
-  ferrule_explain(" should be a compact %s%zu", kFamilies[entry->dtype.code],
-                  (size_t)entry->dtype.bits);
+  ferrule_explain(" should be a compact %s%zu", family_of(entry->dtype), (size_t)entry->dtype.bits);
   if (entry->dtype.lanes != 1) ferrule_explain("x%zu", (size_t)entry->dtype.lanes);
   ferrule_explain(" [");
   for (size_t axis = 0; axis < entry->rank; ++axis) {

@@ -6,6 +6,7 @@
 #include "driver/levels.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/source.hpp"
+#include "ferrule/unbound_inputs.hpp"
 #include "import/onnx/import.hpp"
 #include "runtime/formats/files.hpp"
 
@@ -34,6 +35,8 @@ CompiledModel compile_imported(Graph graph, const Backends& backends,
 auto naming_file(const std::filesystem::path& path, const auto& action) {
   try {
     return action();
+  } catch (const UnboundInputsError& error) {
+    throw UnboundInputsError(fmt::format("{}: {}", path.string(), error.what()), error.inputs());
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }

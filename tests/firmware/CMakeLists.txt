@@ -12,7 +12,7 @@ set(sources ${CMAKE_CURRENT_SOURCE_DIR}/runner.c ${FERRULE_ROOT}/examples/crt/bo
 add_custom_command(
   OUTPUT board_runner.o
   COMMAND arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=hard -std=c99 -pedantic -Os -Wall -Wextra
-          -Werror -Iinclude -I${FERRULE_ROOT}/include -I${FERRULE_ROOT}/include/ferrule/compat
+          -Werror -DFERRULE_CRT_SMALL_FLOATS -Iinclude -I${FERRULE_ROOT}/include -I${FERRULE_ROOT}/include/ferrule/compat
           -r ${sources} -o board_runner.o
   DEPENDS ${sources} ${headers}
   VERBATIM)

@@ -15,8 +15,16 @@ LIBRARIES = Path(ferrule.__file__).parents[2] / "lib"
 INCLUDE = Path(__file__).parents[2] / "include"
 
 
+# DLPack's code and bits for the types that NumPy's letters do not describe.
+CODES = {
+    **{"bool": (1, 1), "int2": (0, 2), "int4": (0, 4), "uint2": (1, 2), "uint4": (1, 4)},
+    **{"bfloat16": (4, 16), "float8_e4m3fn": (10, 8), "float8_e4m3fnuz": (11, 8)},
+    **{"float8_e5m2": (12, 8), "float8_e5m2fnuz": (13, 8), "float4_e2m1fn": (17, 4)},
+}
+
+
 def type_code(dtype):
-    return (1, 1) if dtype.kind == "b" else ("iuf".index(dtype.kind), dtype.itemsize * 8)
+    return CODES.get(dtype.name) or ("iuf".index(dtype.kind), dtype.itemsize * 8)
 
 
 def blank_outputs(folder):
@@ -26,18 +34,26 @@ def blank_outputs(folder):
     return [np.zeros(shapes[i], "bool" if dtypes[i] == "uint1" else dtypes[i]) for i in entries]
 
 
+def describe_outputs(folder, outputs):
+    numbers = [n for array in outputs for n in (*type_code(array.dtype), array.ndim, *array.shape)]
+    (folder / "outputs.txt").write_text(" ".join(map(str, numbers)))
+
+
+def read_outputs(folder, outputs):
+    with (folder / "outputs.bin").open("rb") as file:
+        return [np.frombuffer(file.read(a.nbytes), a.dtype).reshape(a.shape) for a in outputs]
+
+
 def run_on_crt(folder, inputs, *sources):
     """Links tests/firmware/runner.c with the sources, or else with the folder's object."""
     outputs = blank_outputs(folder)
     (folder / "inputs.bin").write_bytes(tvm.save_param_dict(inputs))
-    numbers = [n for array in outputs for n in (*type_code(array.dtype), array.ndim, *array.shape)]
-    (folder / "outputs.txt").write_text(" ".join(map(str, numbers)))
+    describe_outputs(folder, outputs)
     libraries = [f"-L{LIBRARIES}", "-lhost_runner", "-lferrule_crt", "-lm", "-Wl,--fatal-warnings"]
     link = ["cc", f"-I{INCLUDE}", *(sources or ["kernels.o"]), *libraries, "-o", "runner"]
     subprocess.run(link, cwd=folder, check=True)
     subprocess.run(["./runner"], cwd=folder, check=True)
-    with (folder / "outputs.bin").open("rb") as file:
-        return [np.frombuffer(file.read(a.nbytes), a.dtype).reshape(a.shape) for a in outputs]
+    return read_outputs(folder, outputs)
 
 
 class Tensor(ctypes.Structure):

@@ -16,9 +16,8 @@ EVERYTHING = os.environ.get("FERRULE_TEST_ALL") == "1"
 
 
 def documented_operators():
-    text = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
-    table = text.partition("## Operators")[2].partition("##")[0]
-    return set(re.findall(r"`(\w+)`", table))
+    text = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    return set(re.findall(r"`(\w+)`", text.partition("## In onnx")[2].partition("##")[0]))
 
 
 def sample(cases, count):
@@ -170,6 +169,9 @@ def assert_close(actual, expected, rtol=1e-4, atol=1e-5):
         elif isinstance(theirs, list):
             assert isinstance(ours, list)
             assert_close(ours, theirs, rtol, atol)
+        elif theirs.dtype.type.__module__ == "ml_dtypes":
+            assert ours.dtype == theirs.dtype
+            assert_close([ours.astype(np.float32)], [theirs.astype(np.float32)], rtol, atol)
         elif theirs.dtype.kind == "f":
             np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=atol, strict=True)
         else:

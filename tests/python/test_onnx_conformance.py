@@ -1,52 +1,38 @@
-"""The node tests that come with the onnx package, for each operator that docs/onnx.md lists."""
+"""The node tests that come with the onnx package. Each passes, or is refused by name."""
 
 import re
+import runpy
 from pathlib import Path
 
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.loader import load_model_tests
 from onnx_models import (
     KNOWN_OPERANDS,
-    SHAPING_OPERANDS,
     all_nodes,
     assert_close,
     documented_operators,
     loosened,
-    model_of,
-    refusal,
     sample,
     sources_of,
 )
 
-import ferrule
+import ferrule.backend
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+TESTS = {test.name: test for test in load_model_tests(kind="node")}
 OPERATORS = documented_operators()
-TYPES = {TensorProto.BOOL, TensorProto.FLOAT, TensorProto.DOUBLE} | {
-    getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
-}
-
-# The other operands that the graph executor needs at compile time.
-SIZING_OPERANDS = {
-    **{name: [1] for name in ("OneHot", "Pad", "Split", "Tile", "TopK", "Upsample")},
-    **{"Dropout": [1, 2], "Range": [0, 1, 2], "Resize": [1, 2, 3], "Slice": [2, 4]},
-}
 
 # What the documented restrictions rule out, and the words that say so.
 REFUSED = {
     r"test_batchnorm_.*_training_mode": "training_mode is not supported",
     r"test_training_dropout(_default)?(_mask)?": "training_mode is not supported",
-    r"test_mod_mixed_sign_float(32|64)": "Mod of float",
+    r"test_mod_mixed_sign_float(16|32|64)": "Mod of float",
     r"test_scan_sum": "Scan is supported from opset 9",
+    # The specification, ONNX Runtime and later releases of these tests all give other values.
+    r"test_resize_downsample_scales_(linear|cubic)_align_corners": "align_corners is ambiguous",
+    r"test_attention_.*_qk_matmul_softcap": "qk_matmul_output_mode 2 is ambiguous",
 }
-
-# These two align the corners of an output of fractional length. The specification, ONNX Runtime,
-# PyTorch and the same tests in onnx 1.24 use the real length, as test_onnx_operators.py checks.
-MISTAKEN = r"test_resize_downsample_scales_(linear|cubic)_align_corners"
-# These apply the mask before the soft cap, which uncovers what it hides, and number the extra
-# output to match. ONNX has since reversed the order, as test_onnx_transformers.py checks.
-MISTAKEN += r"|test_attention_.*_qk_matmul_(bias|softcap)(?!.*expanded).*"
 
 
 def element_type(value_type):
@@ -56,19 +42,26 @@ def element_type(value_type):
     return value_type.tensor_type.elem_type
 
 
-def is_supported(model):
-    graph = model.graph
-    types = {element_type(value.type) for value in (*graph.input, *graph.output)}
-    return (
-        all(node.op_type in OPERATORS and not node.domain for node in all_nodes(graph))
-        and all(entry.version >= 7 for entry in model.opset_import if not entry.domain)
-        and types <= TYPES
-    )
+def model_of_test(name):
+    return onnx.load(Path(TESTS[name].model_dir) / "model.onnx")
 
 
-def supported_tests():
-    names = (path.name for path in DATA.iterdir() if is_supported(onnx.load(path / "model.onnx")))
-    return sorted(name for name in names if not re.fullmatch(MISTAKEN, name))
+def reason_to_refuse(name):
+    """A pattern that the refusal must match, or None if the test must pass."""
+    model = model_of_test(name)
+    for entry in model.opset_import:
+        if not entry.domain and entry.version < 7:
+            return f"opset {entry.version} is not supported"
+    if missing := {node.op_type for node in all_nodes(model.graph)} - OPERATORS:
+        return f"unsupported operators?: .*{min(missing)} "
+    values = *model.graph.input, *model.graph.output
+    if TensorProto.STRING in {element_type(value.type) for value in values}:
+        return "the element type string is not supported"
+    return next((words for each, words in REFUSED.items() if re.fullmatch(each, name)), None)
+
+
+REASONS = {name: reason_to_refuse(name) for name in sorted(TESTS)}
+PASSING = [name for name, reason in REASONS.items() if reason is None]
 
 
 def load_value(path, value_type):
@@ -79,55 +72,61 @@ def load_value(path, value_type):
     return numpy_helper.to_array(onnx.load_tensor(path))
 
 
-def tensors(folder, kind, values):
+def tensors(name, kind, values):
+    folder = Path(TESTS[name].model_dir) / "test_data_set_0"
     return {
         value.name: load_value(folder / f"{kind}_{i}.pb", value.type)
         for i, value in enumerate(values)
     }
 
 
-TESTS = supported_tests()
+def check(name, model, actual):
+    expected = tensors(name, "output", model.graph.output).values()
+    assert_close(actual, expected, TESTS[name].rtol, TESTS[name].atol)
 
 
-def check(name, model, *bound_operands, target="native"):
-    folder = DATA / name / "test_data_set_0"
-    inputs = tensors(folder, "input", model.graph.input)
-    bound = sources_of(model.graph, *bound_operands) & set(inputs)
-    constants = {key: inputs.pop(key) for key in bound}
-    for pattern, words in REFUSED.items():
-        if re.fullmatch(pattern, name):
-            with pytest.raises(ferrule.Error, match=words):
-                ferrule.compile(model, constants=constants).run(inputs)
-            return
-    actual = ferrule.compile(model, target, constants=constants).run(inputs)
-    # The tolerances are those of ONNX's own runner.
-    assert_close(actual, tensors(folder, "output", model.graph.output).values(), 1e-3, 1e-7)
-
-
-@pytest.mark.parametrize("name", sample(TESTS, 120))
+@pytest.mark.parametrize("name", REASONS)
 def test_node(name):
-    model = onnx.load(DATA / name / "model.onnx")
-    check(name, model, KNOWN_OPERANDS, SHAPING_OPERANDS, SIZING_OPERANDS)
+    model = model_of_test(name)
+    inputs = list(tensors(name, "input", model.graph.input).values())
+    if REASONS[name] is None:
+        check(name, model, ferrule.backend.run_model(model, inputs))
+    else:
+        with pytest.raises(ferrule.Error, match=REASONS[name]):
+            ferrule.backend.run_model(model, inputs)
 
 
-@pytest.mark.parametrize("name", sample(TESTS[::-1], 60))
+@pytest.mark.parametrize("name", sample(PASSING, 60))
+def test_node_folded(name):
+    model = model_of_test(name)
+    inputs = tensors(name, "input", model.graph.input)
+    kinds = {value.name: value.type.WhichOneof("value") for value in model.graph.input}
+    constants = {key: inputs.pop(key) for key, kind in kinds.items() if kind == "tensor_type"}
+    check(name, model, ferrule.compile(model, constants=constants).run(inputs))
+
+
+def check_loosened(name, target):
+    model, _ = loosened(model_of_test(name))
+    inputs = tensors(name, "input", model.graph.input)
+    bound = sources_of(model.graph, KNOWN_OPERANDS) & set(inputs)
+    constants = {key: inputs.pop(key) for key in bound}
+    check(name, model, ferrule.compile(model, target, constants=constants).run(inputs))
+
+
+@pytest.mark.parametrize("name", sample(PASSING[::-1], 60))
 def test_node_with_free_sizes_and_operands_from_data(name):
-    model, _ = loosened(onnx.load(DATA / name / "model.onnx"))
-    check(name, model, KNOWN_OPERANDS)
+    check_loosened(name, "native")
 
 
-@pytest.mark.parametrize("name", sample(TESTS[::4], 16))
+@pytest.mark.parametrize("name", sample(PASSING[::4], 16))
 def test_node_on_a_gpu(name):
-    model, _ = loosened(onnx.load(DATA / name / "model.onnx"))
-    check(name, model, KNOWN_OPERANDS, target="opencl")
+    check_loosened(name, "opencl")
 
 
 def test_the_node_tests_are_found():
-    assert len(TESTS) > 900
+    assert len(TESTS) > 1600
 
 
-def test_the_documented_operators_are_exactly_the_supported_ones():
-    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    nodes = [helper.make_node(name, ["x"], [name]) for name in standard]
-    unsupported = re.findall(r"(\w+) \(domain", refusal(model_of(nodes, {"x": [1]})))
-    assert standard - set(unsupported) == OPERATORS
+def test_the_page_of_operators_is_current(root):
+    script = runpy.run_path(str(root / "tools" / "list_operators.py"))
+    assert script["PAGE"].read_text() == script["page"](), "run tools/list_operators.py"

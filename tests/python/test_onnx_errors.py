@@ -54,7 +54,7 @@ BAD_NODES = [
     (Case("Clip", X, min=0.0), "the attribute 'min' is not supported in opset 19"),
     (Case("Add", X, M), "[1, 3, 4, 4] and [2, 3] cannot be broadcast"),
     (Case("Add", M, i64(1)), "float32 and int64"),
-    (Case("Add", M, M.astype(np.float16)), "tensor 'x1': the element type float16 is not"),
+    (Case("Add", M, M.astype(np.complex64)), "tensor 'x1': the element type complex64 is not"),
     (Case("Cast", M, to=TensorProto.STRING), "the element type string is not supported"),
     (Case("Cast", M, to=HUGE), f"the element type number {HUGE} is not supported"),
     (Case("Constant", value_strings=["a"]), "the element type string is not supported"),
@@ -140,8 +140,8 @@ def test_a_bad_node(case, words):
     assert words in message
 
 
-# A float16 input is refused before any node is.
-FREE = [case for case, words in BAD_NODES if "float16" not in words]
+# A complex input is refused before any node is.
+FREE = [case for case, words in BAD_NODES if "complex64" not in words]
 
 
 @pytest.mark.parametrize("case", sample(FREE, 50), ids=str)
@@ -185,8 +185,8 @@ def test_a_bad_graph(edges, words):
 
 
 def test_bad_declarations():
-    model = Case("Identity", M.astype(np.float16)).model
-    assert "input 'x0': the element type float16 is not supported" in refusal(model)
+    model = Case("Identity", M.astype(np.complex64)).model
+    assert "input 'x0': the element type complex64 is not supported" in refusal(model)
     sequence = helper.make_tensor_sequence_value_info("x0", 1, [2]).type
     nested = helper.make_sequence_type_proto(sequence)
     model.graph.input[0].CopyFrom(helper.make_value_info("x0", nested))

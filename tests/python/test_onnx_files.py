@@ -89,7 +89,7 @@ def test_a_tensor_with_too_little_data():
 
 
 def test_an_unused_weight_may_have_any_type():
-    model = adder(weights={"w": W, "unused": W.astype(np.float16)})
+    model = adder(weights={"w": W, "unused": W.astype(np.complex64)})
     assert_same(run(model, X), [X + W])
 
 

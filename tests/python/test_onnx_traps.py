@@ -1,7 +1,11 @@
-"""Valid models that are easy to get wrong. Each is run on inputs, and again folded from weights."""
+"""Valid models that are easy to get wrong. Each is run on inputs, and again folded from weights.
+
+A case of each kind runs on every target, and `make test-all` runs them all there.
+"""
 
 import numpy as np
 import pytest
+from emulators import PLACES, run_anywhere
 from onnx import helper
 from onnx_models import Case, assert_close, assert_same, f32, floats, i64, model_of, refusal
 
@@ -10,13 +14,66 @@ import ferrule
 NAN, INF = np.nan, np.inf
 
 
-@pytest.fixture(params=["at run time", "folded"])
+@pytest.fixture(
+    params=["native", "folded", *(pytest.param(p, marks=pytest.mark.slow) for p in PLACES)]
+)
 def compute(request):
     def run(operator, *operands, fed=None, **attributes):
         fed = 0 if request.param == "folded" else fed or len(operands)
-        return Case(operator, *operands, fed=fed, **attributes).run()
+        case = Case(operator, *operands, fed=fed, **attributes)
+        return run_anywhere(case.model, case.inputs, request.param.replace("folded", "native"))
 
     return run
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_each_kind_on_every_target(place):
+    nodes, inputs, expected = [], {"alias": f32(3)}, {"alias": f32(3), "weight": i64([4])}
+
+    def add(operator, *operands, result, **attributes):
+        named = {f"x{len(inputs) + i}": x for i, x in enumerate(operands)}
+        inputs.update(named)
+        expected[f"y{len(nodes)}"] = result
+        nodes.append(helper.make_node(operator, list(named), [f"y{len(nodes)}"], **attributes))
+
+    def long(values, dtype=np.float32):
+        """Enough for whole vectors and a part of one."""
+        return np.resize(np.array(values, dtype), 75)
+
+    window = {"kernel_shape": [2, 2], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1}
+    for pool in ("AveragePool", "MaxPool"):
+        add(pool, np.ones((1, 3, 17, 17), "f4"), result=np.ones((1, 3, 9, 9), "f4"), **window)
+    add("Gather", f32([1, 2, 3, 4, 5]), long([-1, -3, 0], "i8"), result=long([5, 3, 1]))
+    add("ScatterElements", f32([0, 0, 0]), i64([-1, -3]), f32([1, 2]), result=f32([2, 0, 1]))
+    add("MatMul", floats(4, 0), floats(0, 4), result=np.zeros((4, 4), "f4"))
+    for dtype in ("i1", "i2", "i4", "i8"):
+        least = np.iinfo(dtype).min
+        operands = long([7, 7, -7, -7, 5, least], dtype), long([3, -3, 3, -3, 0, -1], dtype)
+        add("Mod", *operands, result=long([1, -2, 2, -1, 0, 0], dtype))
+        add("Div", *operands, result=long([2, -2, -2, 2, 0, least], dtype))
+    add("Div", long([7, 5], "u4"), long([2, 0], "u4"), result=long([3, 0], "u4"))
+    for dtype in ("f2", "f4", "f8"):
+        add("Relu", long([NAN, 1, NAN, -2], dtype), result=long([NAN, 1, NAN, 0], dtype))
+        rows = np.where(np.eye(4, 75, 71), NAN, long([INF, -INF], dtype))
+        rows = np.concatenate([rows, rows[:, ::-1]])
+        add("ReduceMax", rows[0], result=np.array([NAN], dtype))
+        add("ReduceMin", rows[7], result=np.array([NAN], dtype))
+    ties, zero = long([0.25, 0.75, 1.25, 1.75, -1e9]), np.array(0, np.int8)
+    add("QuantizeLinear", ties, f32(0.5), zero, result=long([0, 2, 2, 4, -128], "i1"))
+
+    model = model_of(nodes, inputs, expected, {"weight": expected["weight"]})
+    before = [x.copy() for x in inputs.values()]
+    assert_same(run_anywhere(model, inputs, place), expected.values())
+    assert_same(inputs.values(), before)
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("operator", ["Gather", "ScatterElements"])
+def test_an_index_out_of_range_is_an_error_on_every_target(operator, place):
+    updates = [f32([0, 0])] * (operator != "Gather")
+    case = Case(operator, f32([1, 2, 3]), i64([0, 2**32 + 1]), *updates, fed=3)
+    with pytest.raises(ferrule.Error, match="out of range"):
+        run_anywhere(case.model, case.inputs, place)
 
 
 @pytest.mark.parametrize("operator", ["AveragePool", "MaxPool"])

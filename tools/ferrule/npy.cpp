@@ -24,11 +24,20 @@ struct Kind {
   uint8_t code;
   std::string_view widths;
 };
-constexpr std::array<Kind, 5> kKinds{{{'b', FERRULE_DTYPE_BOOL, "1"},
+constexpr std::array<Kind, 7> kKinds{{{'b', FERRULE_DTYPE_BOOL, "1"},
                                       {'i', kDLInt, "1248"},
                                       {'u', kDLUInt, "1248"},
                                       {'f', kDLFloat, "248"},
-                                      {'c', kDLComplex, "8"}}};
+                                      {'c', kDLComplex, "8"},
+                                      // What numpy.save writes for the types of ml_dtypes.
+                                      {'V', kUnnamedType, "12"},
+                                      {'f', kUnnamedType, "1"}}};
+
+/// The kind that an element is written as.
+const Kind& kind_of(DLDataType dtype) {
+  const uint8_t code = is_unnamed_in_npy(dtype) ? kUnnamedType : dtype.code;
+  return *std::ranges::find(kKinds, code, &Kind::code);
+}
 
 struct Header {
   DLDataType dtype{};
@@ -162,15 +171,14 @@ HostArray parse_npy(std::string_view file) {
 }
 
 std::string npy_header(const Tensor& tensor, bool fortran_order) {
-  const auto* kind = std::ranges::find(kKinds, tensor.dtype().code, &Kind::code);
-  if (kind == kKinds.end() || tensor.dtype().lanes != 1) {
+  if (tensor.dtype().lanes != 1) {
     throw Error(fmt::format("NumPy's files cannot hold {}", ferrule_dtype_name(tensor.dtype())));
   }
-  const int width = tensor.dtype().bits / 8;
-  std::string text =
-      fmt::format("{{'descr': '{}{}{}', 'fortran_order': {}, 'shape': ({}{})}}",
-                  width == 1 ? '|' : '<', kind->letter, width, fortran_order ? "True" : "False",
-                  fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
+  const int width = (tensor.dtype().bits + 7) / 8;
+  std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': {}, 'shape': ({}{})}}",
+                                 width == 1 ? '|' : '<', kind_of(tensor.dtype()).letter, width,
+                                 fortran_order ? "True" : "False", fmt::join(tensor.shape(), ", "),
+                                 tensor.shape().size() == 1 ? "," : "");
   // The magic, the version, the length, the text and a newline fill a multiple of 64 bytes.
   text.append(63 - (kMagic.size() + 4 + text.size()) % 64, ' ') += '\n';
   return fmt::format("{}{}{}{}{}{}", kMagic, '\1', '\0', static_cast<char>(text.size() & 0xff),
@@ -178,6 +186,10 @@ std::string npy_header(const Tensor& tensor, bool fortran_order) {
 }
 
 }  // namespace
+
+bool is_unnamed_in_npy(DLDataType dtype) {
+  return dtype.bits < 8 || std::ranges::count(kKinds, dtype.code, &Kind::code) == 0;
+}
 
 DLTensor HostArray::view() const {
   DLTensor tensor = tensor_view(reinterpret_cast<const uint8_t*>(data.data()), shape);

@@ -14,6 +14,11 @@
 
 namespace ferrule::cli {
 
+/// The code of elements whose file gives only their size, as it does for the types of ml_dtypes.
+constexpr uint8_t kUnnamedType = kDLOpaqueHandle;
+
+bool is_unnamed_in_npy(DLDataType dtype);
+
 /// A tensor that owns its elements, in the host's byte order.
 struct HostArray {
   DLDataType dtype{};

@@ -74,6 +74,18 @@ HostArray invent(const TensorInfo& input, const std::vector<int64_t>& shape,
   return {.dtype = input.dtype, .shape = shape, .data = std::move(data)};
 }
 
+/// Elements that their file does not name are taken to have the input's type.
+DLTensor typed_view(const HostArray& array, const TensorInfo& input) {
+  DLTensor tensor = array.view();
+  if (tensor.dtype.code != kUnnamedType) return tensor;
+  if (!is_unnamed_in_npy(input.dtype) || (input.dtype.bits + 7) / 8 != tensor.dtype.bits / 8) {
+    throw Error(fmt::format("input '{}' takes {}, but its file holds raw elements of {} bits",
+                            input.name, ferrule_dtype_name(input.dtype), tensor.dtype.bits));
+  }
+  tensor.dtype = input.dtype;
+  return tensor;
+}
+
 }  // namespace
 
 Session::Session(const ModelArguments& arguments, Missing missing)
@@ -172,7 +184,7 @@ void Session::invent_inputs() {
 
 DLTensor Session::view_of(const TensorInfo& input) {
   std::vector<DLTensor> tensors;
-  for (const HostArray& array : arrays_[input.name]) tensors.push_back(array.view());
+  for (const HostArray& array : arrays_[input.name]) tensors.push_back(typed_view(array, input));
   const bool takes_many =
       input.container == FERRULE_SEQUENCE || input.container == FERRULE_OPTIONAL_SEQUENCE;
   if (tensors.size() > 1 && !takes_many) {

@@ -7,6 +7,7 @@
 #include "graph/print.hpp"
 #include "import/onnx/extents.hpp"
 #include "import/onnx/tensors.hpp"
+#include "import/onnx/unknown.hpp"
 
 namespace ferrule::onnx {
 
@@ -87,10 +88,12 @@ Value Node::scalar_input(int position) const {
 }
 
 void Node::fail_unknown(int position, std::string_view role) const {
-  reject(
-      "'{}', its {}, must be known at compile time; make it an initializer, or bind the inputs "
-      "that it depends on with `constants`",
-      record_.inputs[position], role);
+  throw UnknownOperand(
+      fmt::format(
+          "'{}', its {}, must be known at compile time; make it an initializer, or bind the inputs "
+          "that it depends on with `constants`",
+          record_.inputs[position], role),
+      *inputs_[position]);
 }
 
 std::optional<Array> Node::constant_if_known(Value value) const { return known().constant(value); }

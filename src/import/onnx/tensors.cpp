@@ -33,23 +33,23 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"int64", 64, DType::I64},
     {"string"},
     {"bool", 8, DType::Bool},
-    {"float16", 16},
+    {"float16", 16, DType::F16},
     {"float64", 64, DType::F64},
     {"uint32", 32, DType::U32},
     {"uint64", 64, DType::U64},
     {"complex64", 64},
     {"complex128", 128},
-    {"bfloat16", 16},
-    {"float8_e4m3fn", 8},
-    {"float8_e4m3fnuz", 8},
-    {"float8_e5m2", 8},
-    {"float8_e5m2fnuz", 8},
-    {"uint4", 4},
-    {"int4", 4},
-    {"float4_e2m1fn", 4},
-    {"float8_e8m0fnu", 8},
-    {"uint2", 2},
-    {"int2", 2},
+    {"bfloat16", 16, DType::BF16},
+    {"float8_e4m3fn", 8, DType::F8E4M3FN},
+    {"float8_e4m3fnuz", 8, DType::F8E4M3FNUZ},
+    {"float8_e5m2", 8, DType::F8E5M2},
+    {"float8_e5m2fnuz", 8, DType::F8E5M2FNUZ},
+    {"uint4", 4, DType::U4},
+    {"int4", 4, DType::I4},
+    {"float4_e2m1fn", 4, DType::F4E2M1},
+    {"float8_e8m0fnu", 8, DType::F8E8M0},
+    {"uint2", 2, DType::U2},
+    {"int2", 2, DType::I2},
     {"float6_e2m3fn", 6},
     {"float6_e3m2fn", 6},
 });
@@ -74,13 +74,47 @@ Array from_field(const Field& values, DType dtype, const Extents& shape) {
   return array;
 }
 
+/// Files pack the elements that are narrower than a byte, from its low bits up.
+int elements_per_byte(DType dtype) {
+  return is_storage_only(dtype) ? std::max(8 / width_of(dtype), 1) : 1;
+}
+
+size_t stored_bytes(DType dtype, const Extents& shape) {
+  const int per_byte = elements_per_byte(dtype);
+  return (element_count(shape) * size_of(dtype) + per_byte - 1) / per_byte;
+}
+
+Array unpack(std::span<const std::byte> bytes, DType dtype, const Extents& shape) {
+  Array array(dtype, shape);
+  const int width = width_of(dtype);
+  const auto mask = static_cast<std::byte>((1 << width) - 1);
+  size_t bit = 0;
+  for (std::byte& element : array.bytes()) {
+    element = bytes[bit / 8] >> bit % 8 & mask;
+    bit += width;
+  }
+  return array;
+}
+
 Array from_bytes(std::span<const std::byte> bytes, DType dtype, const Extents& shape) {
+  if (elements_per_byte(dtype) > 1) return unpack(bytes, dtype, shape);
   Array array(dtype, shape);
   std::ranges::copy(bytes, array.bytes().begin());
   if (dtype == DType::Bool) {
     for (std::byte& value : array.bytes()) value = std::min(value, std::byte{1});
   }
   return array;
+}
+
+/// A storage-only type's field holds what its raw data would, one element or one byte to a value.
+template <class Field>
+Array from_codes(const Field& values, DType dtype, const Extents& shape) {
+  const int64_t count = static_cast<int64_t>(stored_bytes(dtype, shape)) / size_of(dtype);
+  if (values.size() != count) {
+    fail("it holds {} values, but {} of shape [{}] needs {}", values.size(), dtype,
+         fmt::join(shape, ", "), count);
+  }
+  return from_bytes(from_field(values, bits_type(dtype), {count}).bytes(), dtype, shape);
 }
 
 uint64_t parse_count(const proto::StringStringEntryProto& entry) {
@@ -125,7 +159,7 @@ Array TensorReader::read(const StoredTensor& tensor) {
 Array TensorReader::decode(const proto::TensorProto& tensor) {
   const DType dtype = to_dtype(tensor.data_type());
   const Extents shape(tensor.dims().begin(), tensor.dims().end());
-  const size_t size = element_count(shape) * size_of(dtype);
+  const size_t size = stored_bytes(dtype, shape);
   if (tensor.has_segment()) fail("tensors in segments are not supported");
 
   if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
@@ -138,6 +172,7 @@ Array TensorReader::decode(const proto::TensorProto& tensor) {
     }
     return from_bytes(bytes_of(tensor.raw_data()), dtype, shape);
   }
+  if (is_storage_only(dtype)) return from_codes(tensor.int32_data(), dtype, shape);
   switch (dtype) {
     case DType::F32: return from_field(tensor.float_data(), dtype, shape);
     case DType::F64: return from_field(tensor.double_data(), dtype, shape);

@@ -3,18 +3,23 @@
 // no kernel can read them, so what follows it is built in both of its branches.
 #include "import/onnx/walk.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <deque>
 
+#include "ferrule/unbound_inputs.hpp"
 #include "graph/control.hpp"
 #include "graph/lists.hpp"
 #include "import/onnx/extents.hpp"
 #include "import/onnx/external.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/precision.hpp"
 #include "import/onnx/scope.hpp"
 #include "import/onnx/site.hpp"
 #include "import/onnx/survey.hpp"
+#include "import/onnx/unknown.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -96,6 +101,9 @@ class Walker {
             "fixed shapes may decide them",
             kMaxForks);
       }
+    } catch (const UnknownOperand& error) {
+      unbound_ = inputs_behind(error.operand, regions_);
+      reject("{}{}", whereabouts(frames), error.what());
     } catch (const Rejection& error) {
       reject("{}{}", whereabouts(frames), error.what());
     } catch (const Error& error) {
@@ -103,6 +111,9 @@ class Walker {
     }
     return build_choice(*fork, frames, frames.back().scope, site).value();
   }
+
+  /// The inputs that the last rejection would have had to know.
+  const std::set<std::string>& unbound() const { return unbound_; }
 
  private:
   static std::string whereabouts(const Frames& frames) {
@@ -155,8 +166,10 @@ class Walker {
         record.op.domain.empty() ? frame.scope.opset() : kNewestOpset;
     if (!opset) reject("the model imports no opset of the domain ai.onnx");
     check_opset(*opset);
-    const Node node({site, tensors_, expander(frame.scope, site)}, record, *opset, inputs,
-                    frame.scope.attributes_of(record));
+    const BoundAttributes attributes = frame.scope.attributes_of(record);
+    const Precision precision(record, attributes, inputs);
+    const Node node({site, tensors_, expander(frame.scope, site)}, record, *opset,
+                    precision.widened_inputs(), attributes);
     if (record.op.type == "If") return step_into_if(node, frames, site);
     pack_sequences(record, frame.scope, site);
     Values outputs;
@@ -166,7 +179,8 @@ class Walker {
       return Choice{is_below(site.graph(), 0, open.condition), open.condition};
     }
     node.check_all_read();
-    for (Value& output : outputs) output = with_short_extents(output);
+    for (int i = 0; i < std::ssize(outputs); ++i)
+      outputs[i] = with_short_extents(precision.narrowed(outputs[i], i));
     finish({outputs.begin(), outputs.end()});
     return std::nullopt;
   }
@@ -198,6 +212,7 @@ class Walker {
         [this, &scope, &outer](const GraphRecord& graph, Region* region, const Values& arguments) {
           if (region != nullptr && ++builds_[&graph] > kMaxBodyBuilds)
             reject("its body would be built more than {} times", kMaxBodyBuilds);
+          if (region != nullptr) regions_[&region->graph()] = region;
           std::optional<Site> inner;
           Site& site = region != nullptr ? inner.emplace(*region, outer) : outer;
           const std::vector<std::string> sources = site.graph().sources();
@@ -240,6 +255,7 @@ class Walker {
   std::optional<Values> build_choice(const Choice& choice, const Frames& rest, const Scope& scope,
                                      Site& site) {
     const auto build = [&](Attempt& attempt, bool taken) {
+      regions_[&attempt.region.graph()] = &attempt.region;
       Site inner(attempt.region, site, choice.premise(taken));
       Frames frames = rest;
       if (const GraphRecord* graph = choice.branches.at(taken ? 1 : 0))
@@ -308,6 +324,8 @@ class Walker {
   size_t budget_;  // Of nodes, which forks and loops' bodies build more than once.
   std::map<const GraphRecord*, int> builds_;
   int forks_ = 0;
+  Regions regions_;
+  std::set<std::string> unbound_;
 };
 
 }  // namespace
@@ -330,7 +348,15 @@ Values walk(Graph& graph, const Model& model,
   for (const auto& [name, value] : inputs) frame.scope.bind(name, value);
   Site site(graph);
   const ExternalNodes external(model, backends, tensors, inputs);
-  return Walker(model, tensors, external).run({frame}, site);
+  Walker walker(model, tensors, external);
+  try {
+    return walker.run({frame}, site);
+  } catch (const Rejection& error) {
+    if (walker.unbound().empty()) throw;
+    throw UnboundInputsError(
+        fmt::format("{}: '{}'", error.what(), fmt::join(walker.unbound(), "', '")),
+        {walker.unbound().begin(), walker.unbound().end()});
+  }
 }
 
 }  // namespace ferrule::onnx

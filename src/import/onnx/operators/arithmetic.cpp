@@ -1,8 +1,7 @@
-// Elementwise arithmetic, comparison, logic and casts.
+// Elementwise arithmetic, comparison and logic.
 #include <limits>
 
 #include "import/onnx/operators.hpp"
-#include "import/onnx/tensors.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -108,14 +107,6 @@ Value is_infinite(const Node& node) {
 
 Value choose(const Node& node) { return where(node.bool_input(0), node.input(1), node.input(2)); }
 
-Value convert(const Node& node, DType dtype) {
-  node.ignore({"saturate", "round_mode"});  // They concern only 8-bit floats.
-  return cast(node.input(0), dtype);
-}
-
-Value cast_to(const Node& node) { return convert(node, to_dtype(node.integer("to"))); }
-Value cast_like(const Node& node) { return convert(node, node.input(1).dtype()); }
-
 }  // namespace
 
 Family arithmetic_operators() {
@@ -128,8 +119,6 @@ Family arithmetic_operators() {
       {"BitwiseNot", primitive(Op::Not, &Node::integer_input)},
       {"BitwiseOr", primitive(Op::Or, &Node::integer_input)},
       {"BitwiseXor", primitive(Op::Xor, &Node::integer_input)},
-      {"Cast", cast_to},
-      {"CastLike", cast_like},
       {"Ceil", primitive(Op::Ceil)},
       {"Cos", primitive(Op::Cos)},
       {"Div", primitive(Op::Div)},
