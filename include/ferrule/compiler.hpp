@@ -136,7 +136,7 @@ struct FERRULE_COMPILER_API CompiledModel {
   void save(const std::filesystem::path& path) const;
 };
 
-/// Compiles the model in a file. External weights are looked up beside it.
+/// Compiles the ONNX or TFLite model in a file. External weights are looked up beside it.
 FERRULE_COMPILER_API CompiledModel compile(const std::filesystem::path& path,
                                            const CompileOptions& options = {});
 
@@ -148,6 +148,10 @@ struct SourceTensor {
   std::string name;
   std::string dtype;               ///< NumPy's name for the element type.
   std::vector<std::string> shape;  ///< Each extent is a number or the name of a free size.
+  /// Of a quantised TFLite tensor, whose element q stands for `scale * (q - zero_point)`: one of
+  /// each, or one for each channel. Otherwise they are empty.
+  std::vector<float> scales;
+  std::vector<int32_t> zero_points;
 };
 
 /// What a source model declares, whether or not Ferrule can compile it.

@@ -92,7 +92,7 @@ def compile(
     placement: Mapping[str, str] | None = None,
     tensor_cores: bool = False,
 ) -> Model:
-    """Compiles an ONNX model.
+    """Compiles an ONNX or TFLite model.
 
     Args:
         source: A path, the bytes of a model, or an onnx.ModelProto.

@@ -8,6 +8,7 @@
 #include "driver/source.hpp"
 #include "ferrule/unbound_inputs.hpp"
 #include "import/onnx/import.hpp"
+#include "import/tflite/import.hpp"
 #include "runtime/formats/files.hpp"
 
 namespace ferrule {
@@ -21,7 +22,9 @@ Graph import_model(std::span<const std::byte> model, std::optional<std::filesyst
   for (const auto& [name, tensor] : options.constants)
     import_options.constants.emplace(name,
                                      copy_tensor(tensor, fmt::format("the constant '{}'", name)));
-  return import_onnx(model, import_options);
+  import_options.frees_batch = options.executor == Executor::Vm;
+  return is_tflite(model) ? import_tflite(model, import_options)
+                          : import_onnx(model, import_options);
 }
 
 CompiledModel compile_imported(Graph graph, const Backends& backends,
@@ -89,7 +92,9 @@ CompiledModel compile(std::span<const std::byte> model, const CompileOptions& op
 
 SourceDescription describe_source(const std::filesystem::path& path) {
   const MappedFile file(path);
-  return naming_file(path, [&] { return describe_onnx(file.bytes()); });
+  return naming_file(path, [&] {
+    return is_tflite(file.bytes()) ? describe_tflite(file.bytes()) : describe_onnx(file.bytes());
+  });
 }
 
 }  // namespace ferrule

@@ -213,7 +213,6 @@ def archive():
         (archive(), "ZIP archive"),
         (pickle.dumps({}, protocol=2), "pickle"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
-        (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
         (b'\x08\0\0\0\0\0\0\0{"a":{}}', "safetensors"),
         (b"<!DOCTYPE html>", "web page"),
         (b"hello", "not an ONNX model"),

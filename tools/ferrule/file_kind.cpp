@@ -18,6 +18,8 @@ FileKind identify(const std::filesystem::path& path) {
   if (text.starts_with("\177ELF")) return FileKind::Artifact;
   if (text.starts_with("\xb7\x9c\x04\x05\x4f\x8d\xe5\xf7")) return FileKind::Params;
   if (formats::is_executable(file.bytes())) return FileKind::Executable;
+  // TFLite's identifier follows an offset, whose bytes may look like the start of JSON.
+  if (text.size() >= 8 && text.substr(4, 4) == "TFL3") return FileKind::Source;
   const size_t first = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");  // And a byte-order mark.
   if (first != std::string_view::npos && text[first] == '{') {
     const auto has = [&](std::string_view key) { return text.find(key) != std::string_view::npos; };

@@ -309,14 +309,25 @@ Json to_json(const std::vector<SourceTensor>& tensors) {
       shape.push_back(is_number(extent) ? Json::parse(extent, nullptr, false) : Json(extent));
     }
     list.push_back({{"name", tensor.name}, {"dtype", tensor.dtype}, {"shape", shape}});
+    if (tensor.scales.empty()) continue;
+    list.back()["scales"] = tensor.scales;
+    list.back()["zero_points"] = tensor.zero_points;
   }
   return list;
+}
+
+std::string describe_quantization(const SourceTensor& tensor) {
+  if (tensor.scales.empty()) return "";
+  if (tensor.scales.size() > 1)
+    return fmt::format("{} scales and zero points", tensor.scales.size());
+  return fmt::format("scale {}, zero point {}", tensor.scales[0], tensor.zero_points[0]);
 }
 
 std::vector<Row> to_rows(const std::vector<SourceTensor>& tensors) {
   std::vector<Row> rows;
   for (const SourceTensor& tensor : tensors) {
-    rows.push_back({tensor.name, tensor.dtype, bracketed(tensor.shape)});
+    rows.push_back(
+        {tensor.name, tensor.dtype, bracketed(tensor.shape), describe_quantization(tensor)});
   }
   return rows;
 }
@@ -333,8 +344,8 @@ Json to_json(const SourceDescription& source) {
 }
 
 void print_source(const SourceDescription& source) {
-  print_section("Inputs", "<<<", to_rows(source.inputs));
-  print_section("Outputs", "<<<", to_rows(source.outputs));
+  print_section("Inputs", "<<<<", to_rows(source.inputs));
+  print_section("Outputs", "<<<<", to_rows(source.outputs));
   std::vector<Row> operators;
   for (const auto& [name, count] : source.operators) {
     const bool lacking = std::ranges::count(source.unsupported, name) > 0;

@@ -48,8 +48,9 @@ void add_limit(CLI::App* command, const char* flag, uint64_t& limit, const char*
 
 void add_model(CLI::App* command, ModelArguments& model) {
   command
-      ->add_option("MODEL", model.path,
-                   "A compiled file, a TVM folder, an ONNX file or a composite description")
+      ->add_option(
+          "MODEL", model.path,
+          "A compiled file, a TVM folder, an ONNX or TFLite file or a composite description")
       ->type_name("")
       ->required();
   command->add_option("-i,--input", model.inputs, "Read an input from an .npy file")
@@ -81,7 +82,8 @@ void add_timing(CLI::App* command, TimingArguments& timing) {
 
 void add_compile(CLI::App& app, CompileArguments& arguments) {
   CLI::App* command = app.add_subcommand("compile", "Compile a model into one native file");
-  command->add_option("MODEL", arguments.source, "An ONNX file or a composite description")
+  command
+      ->add_option("MODEL", arguments.source, "An ONNX or TFLite file or a composite description")
       ->type_name("")
       ->required();
   command->add_option("-o,--output", arguments.output, "The file or folder to write")

@@ -136,11 +136,13 @@ Session::Runnable Session::open(const ModelArguments& arguments, Missing missing
 
 Model Session::open_source(const ModelArguments& arguments) {
   CompileOptions options{.shapes = parse_shapes(arguments.shapes)};
-  const std::vector<SourceTensor> signature = read_source(arguments.path).inputs;
-  read_inputs(arguments.inputs, names_of(signature));
-  for (const SourceTensor& input : signature) {
+  const SourceDescription source = read_source(arguments.path);
+  read_inputs(arguments.inputs, names_of(source.inputs));
+  for (const SourceTensor& input : source.inputs) {
     // A shape that is not declared at all looks like a scalar's.
-    const bool fixed = !input.shape.empty() && std::ranges::all_of(input.shape, is_number);
+    // TFLite's batch may be open though it has an extent.
+    const bool fixed = !input.shape.empty() && std::ranges::all_of(input.shape, is_number) &&
+                       source.format != "TFLite";
     const bool is_tensor = formats::parse_dtype(input.dtype).has_value();
     const auto given = arrays_.find(input.name);
     if (is_tensor && !fixed && given != arrays_.end()) {

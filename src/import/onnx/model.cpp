@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <locale>
 #include <queue>
 #include <set>
 #include <unordered_map>
 
 #include "runtime/formats/files.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -362,22 +362,6 @@ Model read_model(std::span<const std::byte> bytes) {
   return model;
 }
 
-bool is_text(std::string_view bytes) {
-  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
-  const std::u8string encoded(bytes.begin(), bytes.end());
-  std::u32string decoded(bytes.size(), U' ');
-  std::mbstate_t state{};
-  const char8_t* read = nullptr;
-  char32_t* written = nullptr;
-  const auto outcome = std::use_facet<Decoder>(std::locale::classic())
-                           .in(state, encoded.data(), encoded.data() + encoded.size(), read,
-                               decoded.data(), decoded.data() + decoded.size(), written);
-  // The decoder lets surrogates through.
-  return outcome == Decoder::ok && std::ranges::none_of(decoded, [](char32_t code) {
-           return code == 0 || (code >= 0xD800 && code <= 0xDFFF);
-         });
-}
-
 std::optional<std::string_view> foreign_format(std::span<const std::byte> bytes) {
   struct Signature {
     size_t offset;
@@ -386,7 +370,6 @@ std::optional<std::string_view> foreign_format(std::span<const std::byte> bytes)
   };
   static constexpr auto kSignatures = std::to_array<Signature>({
       {0, kGitLfsPointer, "a Git LFS pointer; fetch the file with `git lfs pull`"},
-      {4, "TFL3", "a TensorFlow Lite model"},
       {4, "ORTM", "a model in ONNX Runtime's own format"},
       {0, "PK\3\4", "a ZIP archive, such as PyTorch and Keras save"},
       {0, "\x80\2", "a Python pickle, such as PyTorch saves"},

@@ -122,9 +122,6 @@ struct Model {
 
 Model read_model(std::span<const std::byte> bytes);
 
-/// Whether a string from a file is UTF-8 with no NUL, and so can go in a message.
-bool is_text(std::string_view bytes);
-
 /// How a file begins when Git has not fetched its contents.
 constexpr std::string_view kGitLfsPointer = "version https://git-lfs";
 

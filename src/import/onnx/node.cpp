@@ -248,13 +248,6 @@ void Node::check_all_read() const {
   }
 }
 
-std::string spell_known(const std::vector<Sym>& values) {
-  std::vector<std::string> parts;
-  parts.reserve(values.size());
-  for (const Sym& value : values) parts.push_back(is_derived(value) ? "?" : to_string(value));
-  return fmt::format("[{}]", fmt::join(parts, ", "));
-}
-
 int resolve_axis(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) fail("axis {} is out of range for {} dimensions", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);

@@ -20,6 +20,7 @@
 #include "graph/known_values.hpp"
 #include "graph/lists.hpp"
 #include "graph/sizes.hpp"
+#include "import/extents.hpp"
 #include "import/onnx/model.hpp"
 #include "import/onnx/site.hpp"
 #include "support/rejection.hpp"
@@ -147,9 +148,6 @@ class Node {
   mutable std::vector<bool> inputs_read_;
   mutable std::set<std::string_view> attributes_read_;
 };
-
-/// Such as "[batch, ?, 3]", for messages. The mark stands for what only the run will know.
-std::string spell_known(const std::vector<Sym>& values);
 
 /// An axis in [0, rank), from one that may count from the end.
 int resolve_axis(int64_t axis, int rank);

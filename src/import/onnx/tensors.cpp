@@ -9,6 +9,7 @@
 
 #include "graph/scalar.hpp"
 #include "support/rejection.hpp"
+#include "support/text.hpp"
 
 namespace ferrule::onnx {
 namespace {

@@ -10,21 +10,6 @@ namespace {
 
 Value identity(const Node& node) { return node.any_input(0); }
 
-/// The extent that gives `others` as many elements as `from`.
-Sym inferred_extent(Shape from, const Shape& others) {
-  // Extents on both sides cancel, which also works where they are free or zero.
-  Sym divisor = 1;
-  for (const Sym& extent : others) {
-    if (const auto same = std::ranges::find(from, extent); same != from.end()) {
-      from.erase(same);
-    } else {
-      divisor *= extent;
-    }
-  }
-  if (divisor == 0) fail("the -1 in its shape could stand for any extent");
-  return product(from) / divisor;
-}
-
 /// Whether a number in a shape is never negative: by its form, by an earlier check, or because it
 /// is the product of some neighbouring extents of `x`.
 bool is_natural(const Sym& number, Value x) {

@@ -1,0 +1,58 @@
+#include "import/tflite/window.hpp"
+
+#include <algorithm>
+
+#include "import/tflite/node.hpp"
+
+namespace ferrule::tflite {
+namespace {
+
+/// Far above any real stride, and small enough that a product of two cannot overflow.
+constexpr int64_t kMaxWindowValue = int64_t{1} << 24;
+
+int64_t checked(const Sym& value, std::string_view role) {
+  if (!value.is_constant() || value.value() < 1 || value.value() > kMaxWindowValue)
+    fail("it has the {} {}, but that must be from 1 to {}", role, value, kMaxWindowValue);
+  return value.value();
+}
+
+std::vector<int> channels_first_order(int rank) {
+  std::vector<int> order = identity_order(rank);
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return order;
+}
+
+}  // namespace
+
+std::vector<WindowAxis> sliding_window(Graph& graph, const Shape& image,
+                                       const WindowOptions& options) {
+  const schema::Padding padding{options.padding};
+  if (padding != schema::Padding::SAME && padding != schema::Padding::VALID)
+    fail("it has the padding number {}, which is neither SAME nor VALID", options.padding);
+  std::vector<WindowAxis> window;
+  for (size_t i = 0; i < options.taps.size(); ++i) {
+    const Sym& extent = image.at(i + 1);
+    const int64_t taps = checked(options.taps[i], "window extent");
+    const int64_t stride = checked(options.strides[i], "stride");
+    const int64_t dilation =
+        options.dilations.empty() ? 1 : checked(options.dilations[i], "dilation");
+    const int64_t span = (taps - 1) * dilation + 1;
+    if (padding == schema::Padding::SAME) {
+      const Sym outputs = ceil_div(extent, stride);
+      window.push_back(
+          {outputs, taps, stride, dilation, max((outputs - 1) * stride + span - extent, 0) / 2});
+    } else {
+      require(graph, {extent - span},
+              fmt::format("the window spans {} along axis {}, but the image has only {}", span,
+                          i + 1, extent));
+      window.push_back({(extent - span) / stride + 1, taps, stride, dilation});
+    }
+  }
+  return window;
+}
+
+Value channels_first(Value x) { return transpose(x, channels_first_order(x.rank())); }
+
+Value channels_last(Value x) { return transpose(x, inverse_order(channels_first_order(x.rank()))); }
+
+}  // namespace ferrule::tflite
