@@ -1,4 +1,5 @@
-# ferrule_onnx_schema: ONNX's protobuf messages, generated from the schema in the `onnx` wheel.
+# ferrule_onnx_schema: ONNX's protobuf messages, generated from the schema in the `onnx` wheel, and
+# the functions by which that defines operators.
 
 if(NOT Python_EXECUTABLE AND EXISTS ${FERRULE_ROOT}/.venv/bin/python)
   set(Python_EXECUTABLE ${FERRULE_ROOT}/.venv/bin/python)
@@ -30,7 +31,15 @@ add_custom_command(
   WORKING_DIRECTORY ${onnx_generated}
   VERBATIM)
 
-add_library(ferrule_onnx_schema STATIC ${onnx_generated}/ferrule_onnx.pb.cc)
+add_custom_command(
+  OUTPUT ${onnx_generated}/onnx_definitions.inc
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/onnx_definitions.py onnx_definitions.inc
+  DEPENDS ${CMAKE_CURRENT_LIST_DIR}/onnx_definitions.py ${onnx_package}/onnx-ml.proto
+  WORKING_DIRECTORY ${onnx_generated}
+  VERBATIM)
+
+add_library(ferrule_onnx_schema STATIC ${onnx_generated}/ferrule_onnx.pb.cc
+                                       ${onnx_generated}/onnx_definitions.inc)
 target_include_directories(ferrule_onnx_schema SYSTEM PUBLIC ${onnx_generated})
 target_link_libraries(ferrule_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(ferrule_onnx_schema PRIVATE -w)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emit/assembly.hpp"
+#include "graph/random.hpp"
 #include "schedule/gpu/schedule.hpp"
 #include "support/parallel.hpp"
 
@@ -69,11 +70,12 @@ int KernelSet::add(loops::Function function, std::string kind) {
 }
 
 int KernelSet::add(const LoweredExtern& lowered, const ExternalFunction& function) {
-  return add(
-      function.symbol,
-      {.schedule = {lowered.function},
-       .callee = {{function.callee, static_cast<int>(lowered.sizes.size())}},
-       .description = {function.symbol + suffix_, function.flops, function.workspace_bytes}});
+  const std::string symbol =
+      counts_draws(function) ? symbol_prefix(options_->name) + "count_draws" : function.symbol;
+  return add(function.symbol,
+             {.schedule = {lowered.function},
+              .callee = {{function.callee, static_cast<int>(lowered.sizes.size())}},
+              .description = {symbol + suffix_, function.flops, function.workspace_bytes}});
 }
 
 int KernelSet::add(std::string text, Entry entry) {

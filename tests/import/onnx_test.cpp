@@ -245,14 +245,14 @@ TEST(Description, CoversModelsThatCannotBeImported) {
                                             .floats("w", {3})
                                             .node("Add", {"x", "w"}, "a")
                                             .node("Add", {"a", "w"}, "b")
-                                            .node("Det", {"b"})
+                                            .node("StringSplit", {"b"})
                                             .describe();
   EXPECT_EQ(description.format, "ONNX, opset 19");
   ASSERT_EQ(description.inputs.size(), 1);
   EXPECT_EQ(description.inputs[0].dtype, "float16");
   EXPECT_THAT(description.inputs[0].shape, ElementsAre("n", "3"));
-  EXPECT_THAT(description.operators, ElementsAre(Pair("Add", 2), Pair("Det", 1)));
-  EXPECT_THAT(description.unsupported, ElementsAre("Det"));
+  EXPECT_THAT(description.operators, ElementsAre(Pair("Add", 2), Pair("StringSplit", 1)));
+  EXPECT_THAT(description.unsupported, ElementsAre("StringSplit"));
   EXPECT_EQ(description.weight_bytes, 12);
 }
 

@@ -91,9 +91,10 @@ class Case:
 # The operands that must be known at compile time, and those of which only the length must.
 KNOWN_OPERANDS = {
     **{name: [1] for name in documented_operators() if name.startswith(("Reduce", "Cum"))},
-    **{"Pad": [3], "Slice": [3], "Squeeze": [1], "Unsqueeze": [1]},
+    **{"Col2Im": [2], "DFT": [2], "Pad": [3], "Slice": [3], "Squeeze": [1], "Unsqueeze": [1]},
 }
 SHAPING_OPERANDS = {"ConstantOfShape": [0], "Expand": [1], "Reshape": [1], "Slice": [1]}
+SHAPING_OPERANDS |= {"AffineGrid": [1]}
 
 
 def all_nodes(graph):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx_models import (
     KNOWN_OPERANDS,
@@ -25,14 +25,19 @@ OPERATORS = documented_operators()
 
 # What the documented restrictions rule out, and the words that say so.
 REFUSED = {
-    r"test_batchnorm_.*_training_mode": "training_mode is not supported",
     r"test_training_dropout(_default)?(_mask)?": "training_mode is not supported",
-    r"test_mod_mixed_sign_float(16|32|64)": "Mod of float",
-    r"test_scan_sum": "Scan is supported from opset 9",
     # The specification, ONNX Runtime and later releases of these tests all give other values.
     r"test_resize_downsample_scales_(linear|cubic)_align_corners": "align_corners is ambiguous",
     r"test_attention_.*_qk_matmul_softcap": "qk_matmul_output_mode 2 is ambiguous",
+    r"test_maxunpool_export_with_output_shape": "output_shape other than",
 }
+
+# These expect one particular sample of a random tensor.
+RANDOM = "test_bernoulli"
+# These expect the rounding of NumPy's FFT where the answer is 0, and ONNX's own run allows for it.
+TOLERANCES = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
+# This one's results come from an attribute that its model leaves out.
+OMITTED = {"test_adam_multiple": helper.make_attribute("epsilon", 1e-2)}
 
 
 def element_type(value_type):
@@ -43,15 +48,15 @@ def element_type(value_type):
 
 
 def model_of_test(name):
-    return onnx.load(Path(TESTS[name].model_dir) / "model.onnx")
+    model = onnx.load(Path(TESTS[name].model_dir) / "model.onnx")
+    if name in OMITTED:
+        model.graph.node[0].attribute.append(OMITTED[name])
+    return model
 
 
 def reason_to_refuse(name):
     """A pattern that the refusal must match, or None if the test must pass."""
     model = model_of_test(name)
-    for entry in model.opset_import:
-        if not entry.domain and entry.version < 7:
-            return f"opset {entry.version} is not supported"
     if missing := {node.op_type for node in all_nodes(model.graph)} - OPERATORS:
         return f"unsupported operators?: .*{min(missing)} "
     values = *model.graph.input, *model.graph.output
@@ -82,7 +87,9 @@ def tensors(name, kind, values):
 
 def check(name, model, actual):
     expected = tensors(name, "output", model.graph.output).values()
-    assert_close(actual, expected, TESTS[name].rtol, TESTS[name].atol)
+    if name.startswith(RANDOM):
+        actual, expected = ([y * (y - 1) for y in each] for each in (actual, expected))  # 0 or 1.
+    assert_close(actual, expected, TESTS[name].rtol, TOLERANCES.get(name, TESTS[name].atol))
 
 
 @pytest.mark.parametrize("name", REASONS)

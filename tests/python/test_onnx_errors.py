@@ -44,7 +44,7 @@ BAD_NODES = [
     (Case("Gemm", M, M), "shapes [2, 3] and [2, 3] cannot be multiplied"),
     (Case("Gemm", M, M, floats(3), transB=1), "does not broadcast to [2, 2]"),
     (Case("BatchNormalization", X, *[floats(4)] * 4), "its scale has shape [4]"),
-    (Case("BatchNormalization", X, *[floats(3)] * 4, opset=9, outputs=5), "evaluation mode"),
+    (Case("BatchNormalization", X, *[floats(3)] * 4, opset=9, outputs=5), "no output number 4"),
     (Case("GroupNormalization", X, M, M, num_groups=2), "3 channels cannot be split into 2"),
     (Case("LRN", X, size=0), "'size' must be positive"),
     (Case("Relu", X, X), "it takes no input number 2 ('x1')"),
@@ -152,20 +152,22 @@ def test_a_bad_node_with_free_sizes_and_operands_from_data(case):
 
 
 def test_all_unsupported_operators_are_listed_at_once():
-    branch = helper.make_graph([make_node("Sinh", ["x"], ["s"], name="inner")], "branch", [], [])
+    branch = helper.make_graph(
+        [make_node("StringSplit", ["x"], ["s"], name="inner")], "branch", [], []
+    )
     nodes = [
-        make_node("Det", ["x"], ["a"], name="first"),
-        make_node("Det", ["a"], ["b"]),
+        make_node("ImageDecoder", ["x"], ["a"], name="first"),
+        make_node("ImageDecoder", ["a"], ["b"]),
         make_node("Relu", ["b"], ["c"], domain="com.example"),
         make_node("If", ["c"], ["y"], name="choice", then_branch=branch),
     ]
     assert refusal(model_of(nodes, {"x": M})).endswith(
-        "unsupported operators: Det (domain ai.onnx, node 'first' and 1 more), "
-        "Sinh (domain ai.onnx, node 'inner'), Relu (domain com.example, node 'Relu:c')"
+        "unsupported operators: ImageDecoder (domain ai.onnx, node 'first' and 1 more), "
+        "StringSplit (domain ai.onnx, node 'inner'), Relu (domain com.example, node 'Relu:c')"
     )
 
 
-@pytest.mark.parametrize("opset", [6, 30])
+@pytest.mark.parametrize("opset", [0, 30])
 def test_an_opset_out_of_range(opset):
     assert f"opset {opset} is not supported" in refusal(Case("Relu", M, opset=opset).model)
 

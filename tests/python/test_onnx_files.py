@@ -238,9 +238,9 @@ def test_an_error_in_a_function_names_the_call_and_the_node():
 
 
 def test_only_functions_that_are_called_must_be_supported():
-    functions = [function(op, [make_node(op, ["a"], ["b"])]) for op in ("Neg", "Det")]
+    functions = [function(op, [make_node(op, ["a"], ["b"])]) for op in ("Neg", "StringSplit")]
     assert_same(run(caller_of("Neg", functions), X), [-X])
-    assert "unsupported operator: Det" in refusal(caller_of("Det", functions))
+    assert "unsupported operator: StringSplit" in refusal(caller_of("StringSplit", functions))
 
 
 def test_recursion():

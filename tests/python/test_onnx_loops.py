@@ -231,7 +231,7 @@ def test_scan_along_any_axis_in_either_direction():
 
 
 def test_bad_scans():
-    assert "Scan is supported from opset 9" in refusal(scan(opset=8))
+    assert "sequence_lens is not supported" in refusal(scan(opset=8))
     assert "'scan_input_axes' has length 1, but must have 2" in refusal(
         scan("scan_input_axes = [0],")
     )

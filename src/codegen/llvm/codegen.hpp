@@ -19,7 +19,8 @@ struct ObjectCode {
   std::string device_source;
 };
 
-/// A packed function that another object defines.
+/// A packed function that another object defines. With no symbol, it is the count of draws that
+/// graph/random.hpp describes.
 struct Callee {
   std::string symbol;
   int skipped = 0;  ///< How many of the first arguments it does not get.

@@ -74,6 +74,17 @@ class PackedFunction {
                                 out.parameter(5)}));
   }
 
+  void define_as_counter() {
+    unpack_arguments();
+    ValueRef count = LLVMAddGlobal(module_.get(), module_.integer(32), "count");
+    LLVMSetLinkage(count, LLVMInternalLinkage);
+    LLVMSetInitializer(count, module_.i32(0));
+    ValueRef before = LLVMBuildAtomicRMW(entry_.out, LLVMAtomicRMWBinOpAdd, count, module_.i32(1),
+                                         LLVMAtomicOrderingMonotonic, 0);
+    LLVMBuildStore(entry_.out, before, entry_.environment.buffers[function_.arguments.front()]);
+    entry_.leave(0);
+  }
+
  private:
   /// A graph is not trusted to match its kernels, so each argument is checked before it is used.
   void unpack_arguments() {
@@ -264,7 +275,8 @@ void define_packed_function(const Module& module, const loops::Function& functio
                             const std::string& symbol, const std::optional<Callee>& callee,
                             const c_backend::DeviceCode& device_code) {
   PackedFunction packed(module, function, symbol);
-  callee ? packed.define_as_call(*callee) : packed.define(device_code);
+  if (!callee) return packed.define(device_code);
+  callee->symbol.empty() ? packed.define_as_counter() : packed.define_as_call(*callee);
 }
 
 }  // namespace ferrule::llvm_backend

@@ -22,4 +22,10 @@ void require_true(const Node& node, Value condition, const std::string& complain
         : require_all(condition, complaint);
 }
 
+Value shaped_as(Value x, const Shape& shape, std::string_view role) {
+  return conform(x, shape,
+                 fmt::format("the shape {} of its {} must be {}", to_string(x.shape()), role,
+                             to_string(shape)));
+}
+
 }  // namespace ferrule::onnx

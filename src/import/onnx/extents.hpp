@@ -15,4 +15,7 @@ Sym extent_from(const Node& node, Value scalar, const std::string& name,
 /// Every element of a bool tensor must be true.
 void require_true(const Node& node, Value condition, const std::string& complaint);
 
+/// An operand, which must have this shape, spelt as given.
+Value shaped_as(Value x, const Shape& shape, std::string_view role);
+
 }  // namespace ferrule::onnx

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "import/onnx/definitions.hpp"
 #include "import/onnx/external.hpp"
 #include "import/onnx/inputs.hpp"
 #include "import/onnx/operators.hpp"
@@ -12,13 +13,17 @@
 namespace ferrule::onnx {
 namespace {
 
+bool is_supported(const OperatorName& name) {
+  return find_operator(name) != nullptr || find_definition(name, kNewestOpset) != nullptr;
+}
+
 void check_operators(const Model& model, const Backends* backends) {
   const auto is_custom = [&](const OperatorName& op) {
     return is_custom_operator(op, model, backends);
   };
   std::vector<std::string> missing;
   for (const auto& [name, use] : survey(model, is_custom)) {
-    if (find_operator(name) != nullptr || is_custom(name)) continue;
+    if (is_supported(name) || is_custom(name)) continue;
     missing.push_back(fmt::format("{} (domain {}, node '{}'{})",
                                   to_string(OperatorName{"", name.type, name.overload}),
                                   name.domain.empty() ? "ai.onnx" : name.domain, use.example,
@@ -112,7 +117,7 @@ SourceDescription describe_onnx(std::span<const std::byte> model) {
   }
   for (const auto& [name, use] : onnx::survey(source)) {
     result.operators[to_string(name)] = use.count;
-    if (onnx::find_operator(name) == nullptr) result.unsupported.push_back(to_string(name));
+    if (!onnx::is_supported(name)) result.unsupported.push_back(to_string(name));
   }
   for (const auto& [name, function] : source.functions) {
     result.weight_bytes += onnx::weight_bytes(function.body.nodes, {});

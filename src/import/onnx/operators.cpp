@@ -16,12 +16,37 @@ OperatorName split_domain(std::string_view name) {
 const Operator* find_operator(const OperatorName& name) {
   static const auto table = [] {
     std::map<OperatorName, Operator> operators;
-    for (const auto family :
-         {activation_operators, arithmetic_operators, attention_operators, constant_operators,
-          contraction_operators, control_operators, detection_operators, einsum_operators,
-          indexing_operators, normalization_operators, pooling_operators, quantization_operators,
-          recurrent_operators, reduction_operators, resize_operators, search_operators,
-          sequence_operators, shape_operators, slicing_operators}) {
+    for (const auto family : {activation_operators,
+                              arithmetic_operators,
+                              attention_operators,
+                              constant_operators,
+                              contraction_operators,
+                              control_operators,
+                              detection_operators,
+                              determinant_operators,
+                              einsum_operators,
+                              feature_operators,
+                              folding_operators,
+                              indexing_operators,
+                              microsoft_attention_operators,
+                              microsoft_fusion_operators,
+                              microsoft_normalization_operators,
+                              normalization_operators,
+                              pooling_operators,
+                              quantization_operators,
+                              random_operators,
+                              recurrent_operators,
+                              reduction_operators,
+                              region_operators,
+                              resize_operators,
+                              sampling_operators,
+                              search_operators,
+                              sequence_operators,
+                              shape_operators,
+                              signal_operators,
+                              slicing_operators,
+                              training_operators,
+                              tree_operators}) {
       for (const Operator& entry : family()) operators.emplace(split_domain(entry.name), entry);
     }
     return operators;

@@ -12,6 +12,7 @@
 #include "ferrule/unbound_inputs.hpp"
 #include "graph/control.hpp"
 #include "graph/lists.hpp"
+#include "import/onnx/definitions.hpp"
 #include "import/onnx/extents.hpp"
 #include "import/onnx/external.hpp"
 #include "import/onnx/operators.hpp"
@@ -70,6 +71,17 @@ bool differ_in_rank(const Values& a, const Values& b) {
     const TensorType type = common_type(x.type(), y.type());
     return type.has_rank || type.container != Container::None;
   });
+}
+
+/// The function that defines an operator which is not in the table.
+const Function& standard_function(const NodeRecord& record, int64_t opset) {
+  const Function* function = find_definition(record.op, opset);
+  if (function == nullptr) reject("the operator is not supported");
+  for (const auto& [name, value] : record.attributes) {
+    if (!function->defaults.contains(name))
+      reject("the attribute '{}' is not supported in opset {}", name, opset);
+  }
+  return *function;
 }
 
 class Walker {
@@ -160,16 +172,20 @@ class Walker {
     }
 
     const Operator* definition = find_operator(record.op);
-    if (definition == nullptr) reject("the operator is not supported");
     // Operators of other domains have one version each.
     const std::optional<int64_t> opset =
         record.op.domain.empty() ? frame.scope.opset() : kNewestOpset;
     if (!opset) reject("the model imports no opset of the domain ai.onnx");
     check_opset(*opset);
+    if (definition == nullptr) {
+      frames.push_back(call(record, standard_function(record, *opset), inputs, frame.scope));
+      return std::nullopt;
+    }
     const BoundAttributes attributes = frame.scope.attributes_of(record);
     const Precision precision(record, attributes, inputs);
     const Node node({site, tensors_, expander(frame.scope, site)}, record, *opset,
                     precision.widened_inputs(), attributes);
+    if (*opset < 6) node.ignore({"consumed_inputs"});  // A hint about memory.
     if (record.op.type == "If") return step_into_if(node, frames, site);
     pack_sequences(record, frame.scope, site);
     Values outputs;

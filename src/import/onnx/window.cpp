@@ -60,6 +60,25 @@ struct Geometry {
 
 }  // namespace
 
+Value with_fixed_taps(const Node& node, Value weights, Value x) {
+  require_rank_at_least(x, 3, "input");
+  require_rank(weights, x.rank(), "weights");
+  const Shape taps(weights.shape().begin() + 2, weights.shape().end());
+  if (!node.has("kernel_shape")) {
+    if (!is_static(taps))
+      reject("its kernel {} is free, so it needs 'kernel_shape'", to_string(taps));
+    return weights;
+  }
+  const Extents stated = node.integers("kernel_shape");
+  return conform(weights, joined({weights.extent(0), weights.extent(1)}, shape_of(stated)),
+                 fmt::format("'kernel_shape' is [{}], but the weights have shape {}",
+                             fmt::join(stated, ", "), to_string(weights.shape())));
+}
+
+Extents taps_of(Value weights) {
+  return extents_of({weights.shape().begin() + 2, weights.shape().end()});
+}
+
 Window sliding_window(const Node& node, Value x, const Extents& taps, bool ceil_mode) {
   const Geometry geometry(node, x, taps);
   Window window;

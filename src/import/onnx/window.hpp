@@ -15,6 +15,10 @@ struct Window {
       end_padding;  ///< As the model states it. With `ceil_mode`, a last window may reach past it.
 };
 
+/// The weights of a convolution of `x`, with static extents for their taps.
+Value with_fixed_taps(const Node& node, Value weights, Value x);
+Extents taps_of(Value weights);
+
 /// The window with `taps` that slides over `x`, which is [batch, channels, spatial...].
 Window sliding_window(const Node& node, Value x, const Extents& taps, bool ceil_mode);
 

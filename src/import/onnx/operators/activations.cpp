@@ -1,8 +1,8 @@
 // Activation functions.
 #include <limits>
-#include <numbers>
 
 #include "graph/layers.hpp"
+#include "import/onnx/activation.hpp"
 #include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 
@@ -18,8 +18,11 @@ Value leaky_relu(const Node& node) {
 
 Value parametric_relu(const Node& node) {
   const Value x = node.input(0);
-  require_broadcastable(node.input(1), x.shape(), "slope");
-  return where(less(x, 0), x * node.input(1), x);
+  Value slope = node.input(1);
+  // Before opset 7 a vector has an element for each channel.
+  if (node.opset() < 7 && slope.rank() == 1 && x.rank() > 1) slope = along_axis(slope, 1, x.rank());
+  require_broadcastable(slope, x.shape(), "slope");
+  return where(less(x, 0), x * slope, x);
 }
 
 Value thresholded_relu(const Node& node) {
@@ -72,13 +75,8 @@ Value celu(const Node& node) {
 }
 
 Value gelu(const Node& node) {
-  using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
   const Value x = node.float_input(0);
-  const Value gate = node.choice("approximate", {"none", "tanh"}) == "none"
-                         ? erf(x * (1 / sqrt2))
-                         : tanh((x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi));
-  return x * 0.5 * (gate + 1);
+  return node.choice("approximate", {"none", "tanh"}) == "none" ? exact_gelu(x) : tanh_gelu(x);
 }
 
 Value softplus(const Node& node) {
@@ -116,9 +114,21 @@ Value log_softmax_of(const Node& node) {
   return log_softmax(node.float_input(0), softmax_axes(node));
 }
 
+Value hardmax(const Node& node) {
+  const Value x = node.float_input(0);
+  const std::vector<int> axes = softmax_axes(node);
+  const Shape row = select_items(x.shape(), axes);
+  const Value positions = generate(
+      node.graph(), x.shape(), Expr::index(flatten(select_items(axes_of(x.shape()), axes), row)));
+  const Value hits = attains(x, reduce(Op::Max, x, axes, true));
+  const Value first = reduce(Op::Min, where(hits, positions, kMaxElements), axes, true);
+  return cast(equal(positions, first), x.dtype());
+}
+
 Outputs dropout(const Node& node) {
   const Value x = node.input(0);
   node.ignore({"ratio", "seed"});
+  if (node.opset() < 7) node.ignore({"is_test"});  // As in ONNX Runtime.
   if (node.has_input(1)) node.scalar_input(1);
   if (node.has_input(2)) {
     const Value infers = equal(node.scalar_input(2), 0);
@@ -142,6 +152,7 @@ Family activation_operators() {
       {"Gelu", gelu},
       {"HardSigmoid", hard_sigmoid},
       {"HardSwish", hard_swish},
+      {"Hardmax", hardmax},
       {"LeakyRelu", leaky_relu},
       {"LogSoftmax", log_softmax_of},
       {"Mish", mish},

@@ -1,6 +1,7 @@
 // Elementwise arithmetic, comparison and logic.
 #include <limits>
 
+#include "graph/transcendental.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ferrule::onnx {
@@ -8,16 +9,34 @@ namespace {
 
 using Fetch = Value (Node::*)(int) const;
 
+/// Operand 1. Before opset 7, an attribute may line it up with an axis of operand 0.
+Value second_operand(const Node& node, Fetch fetch = &Node::input) {
+  const Value x = (node.*fetch)(1);
+  if (node.opset() >= 7) return x;
+  node.ignore({"broadcast"});
+  if (!node.has("axis")) return x;
+  const int rank = node.input(0).rank();
+  Shape shape = x.shape();
+  shape.resize(std::max(x.rank(), rank - resolve_axis(node.integer("axis"), rank)), 1);
+  return reshape(x, shape);
+}
+
 /// An operator that is one of the IR's. `fetch` checks the operands' type.
 auto primitive(Op op, Fetch fetch = &Node::input) {
   return [=](const Node& node) {
     if (arity(op) == 1) return apply(op, {(node.*fetch)(0)});
-    return apply(op, (node.*fetch)(0), (node.*fetch)(1));
+    return apply(op, (node.*fetch)(0), second_operand(node, fetch));
+  };
+}
+
+auto formula(Expr (*function)(const Expr&)) {
+  return [=](const Node& node) {
+    return map({node.float_input(0)}, [=](std::span<const Expr> x) { return function(x[0]); });
   };
 }
 
 auto mirrored(Op op) {
-  return [op](const Node& node) { return apply(op, node.input(1), node.input(0)); };
+  return [op](const Node& node) { return apply(op, second_operand(node), node.input(0)); };
 }
 
 auto variadic(Op op) {
@@ -46,10 +65,15 @@ Value sign(const Node& node) {
   return where(less(0, x), 1, where(less(x, 0), -1, x));
 }
 
+Value truncated_remainder(Value x, Value y) {
+  if (!is_float(x.dtype()) || y.dtype() != x.dtype()) return apply(Op::Rem, x, y);
+  return map({x, y},
+             [](std::span<const Expr> pair) { return transcendental::fmod(pair[0], pair[1]); });
+}
+
 Value modulo(const Node& node) {
-  if (is_float(node.input(0).dtype())) reject("Mod of {} is not supported", node.input(0).dtype());
   const Value divisor = node.input(1);
-  const Value rest = apply(Op::Rem, node.input(0), divisor);
+  const Value rest = truncated_remainder(node.input(0), divisor);
   if (node.flag("fmod") || is_unsigned(rest.dtype())) return rest;
   const Value opposed = where(less(divisor, 0), less(0, rest), less(rest, 0));
   return where(opposed, rest + divisor, rest);
@@ -74,7 +98,7 @@ Value integer_power(Value base, Value exponent) {
 
 Value power(const Node& node) {
   const Value base = node.input(0);
-  const Value exponent = node.input(1);
+  const Value exponent = second_operand(node);
   if (is_float(base.dtype())) return pow(base, cast(exponent, base.dtype()));
   const Value exact = integer_power(node.integer_input(0), cast(exponent, DType::I64));
   if (!is_float(exponent.dtype())) return exact;
@@ -112,8 +136,14 @@ Value choose(const Node& node) { return where(node.bool_input(0), node.input(1),
 Family arithmetic_operators() {
   return {
       {"Abs", primitive(Op::Abs)},
+      {"Acos", formula(transcendental::acos)},
+      {"Acosh", formula(transcendental::acosh)},
       {"Add", primitive(Op::Add)},
       {"And", primitive(Op::And, &Node::bool_input)},
+      {"Asin", formula(transcendental::asin)},
+      {"Asinh", formula(transcendental::asinh)},
+      {"Atan", formula(transcendental::atan)},
+      {"Atanh", formula(transcendental::atanh)},
       {"BitShift", bit_shift},
       {"BitwiseAnd", primitive(Op::And, &Node::integer_input)},
       {"BitwiseNot", primitive(Op::Not, &Node::integer_input)},
@@ -121,6 +151,7 @@ Family arithmetic_operators() {
       {"BitwiseXor", primitive(Op::Xor, &Node::integer_input)},
       {"Ceil", primitive(Op::Ceil)},
       {"Cos", primitive(Op::Cos)},
+      {"Cosh", formula(transcendental::cosh)},
       {"Div", primitive(Op::Div)},
       {"Equal", primitive(Op::Equal)},
       {"Erf", error_function},
@@ -146,9 +177,11 @@ Family arithmetic_operators() {
       {"Round", primitive(Op::Round)},
       {"Sign", sign},
       {"Sin", primitive(Op::Sin)},
+      {"Sinh", formula(transcendental::sinh)},
       {"Sqrt", primitive(Op::Sqrt)},
       {"Sub", primitive(Op::Sub)},
       {"Sum", variadic(Op::Add)},
+      {"Tan", formula(transcendental::tan)},
       {"Tanh", primitive(Op::Tanh)},
       {"Where", choose},
       {"Xor", primitive(Op::Xor, &Node::bool_input)},

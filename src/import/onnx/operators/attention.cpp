@@ -3,6 +3,7 @@
 
 #include "graph/layers.hpp"
 #include "import/onnx/extents.hpp"
+#include "import/onnx/heads.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/tensors.hpp"
 
@@ -10,8 +11,6 @@ namespace ferrule::onnx {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Value swap_heads_and_steps(Value x) { return transpose(x, {0, 2, 1, 3}); }
 
 /// An operand as [batch, heads, steps, depth], which may have come as [batch, steps, hidden].
 Value with_heads(const Node& node, int position, std::string_view role, std::string_view heads) {
@@ -24,43 +23,12 @@ Value with_heads(const Node& node, int position, std::string_view role, std::str
                                heads, count));
   }
   if (x.rank() != 3) fail("its {} must have rank 3 or 4, not shape {}", role, to_string(x.shape()));
-  const int64_t count = node.integer(heads);
-  const Sym depth = even_share(node.graph(), x.extent(2), count,
-                               fmt::format("its {} of shape {} cannot be split into {} heads", role,
-                                           to_string(x.shape()), count));
-  return swap_heads_and_steps(reshape(x, {x.extent(0), x.extent(1), count, depth}));
+  return split_heads(x, node.integer(heads), role);
 }
 
 /// A result of [batch, heads, steps, depth], laid out as the first operand is.
 Value like_first_operand(const Node& node, Value y) {
-  if (node.input(0).rank() == 4) return y;
-  return reshape(swap_heads_and_steps(y), {y.extent(0), y.extent(2), y.extent(1) * y.extent(3)});
-}
-
-Value fitted(Value x, const Shape& shape, std::string_view role) {
-  return conform(x, shape,
-                 fmt::format("the shape {} of its {} must be {}", to_string(x.shape()), role,
-                             to_string(shape)));
-}
-
-/// Keys or values, after those of the cache in operand `position`.
-Value after_past(const Node& node, int position, std::string_view role, Value fresh) {
-  if (!node.has_input(position)) return fresh;
-  const Value past = node.input(position);
-  require_rank(past, 4, role);
-  return concat({fitted(past, with_extent(fresh.shape(), 2, past.extent(2)), role), fresh}, 2);
-}
-
-/// Keys or values with each head repeated for the query heads that share it.
-Value for_each_query_head(Value x, const Sym& heads) {
-  if (x.extent(1) == heads) return x;
-  const Sym group =
-      even_share(x.graph(), heads, x.extent(1),
-                 fmt::format("{} query heads cannot share {} key heads", heads, x.extent(1)));
-  const Shape shape = with_extent(x.shape(), 1, heads);
-  Indices indices = axes_of(shape);
-  indices[1] = indices[1] / max(group, 1);
-  return view(x, shape, indices);
+  return node.input(0).rank() == 4 ? y : merge_heads(y);
 }
 
 Value with_mask(const Node& node, Value scores) {
@@ -87,8 +55,8 @@ Value within_reach(const Node& node, Value scores, const Sym& past) {
   if (node.has_input(6)) {
     if (node.has_input(4)) reject("it has both a past_key and a nonpad_kv_seqlen");
     const Value lengths = along_axis(
-        fitted(cast(node.integer_input(6), DType::I64), {scores.extent(0)}, "nonpad_kv_seqlen"), 0,
-        4);
+        shaped_as(cast(node.integer_input(6), DType::I64), {scores.extent(0)}, "nonpad_kv_seqlen"),
+        0, 4);
     scores = where(less(key, lengths), scores, -kInfinity);
     offset = lengths - size_like(key, scores.extent(2));
   }
@@ -130,21 +98,18 @@ Outputs attention(const Node& node) {
   const Sym& batch = queries.extent(0);
   const Sym& depth = queries.extent(3);
   Value keys = with_heads(node, 1, "key", "kv_num_heads");
-  keys = fitted(keys, {batch, keys.extent(1), keys.extent(2), depth}, "key");
+  keys = shaped_as(keys, {batch, keys.extent(1), keys.extent(2), depth}, "key");
   Value values = with_heads(node, 2, "value", "kv_num_heads");
-  values = fitted(values, with_extent(keys.shape(), 3, values.extent(3)), "value");
+  values = shaped_as(values, with_extent(keys.shape(), 3, values.extent(3)), "value");
 
   if (node.has_input(4) != node.has_input(5)) reject("past_key and past_value must come together");
   const Sym fresh = keys.extent(2);
   keys = after_past(node, 4, "past_key", keys);
   values = after_past(node, 5, "past_value", values);
-  values = fitted(values, with_extent(values.shape(), 2, keys.extent(2)), "values");
+  values = shaped_as(values, with_extent(values.shape(), 2, keys.extent(2)), "values");
 
-  const Value scale = node.has("scale") ? scalar_like(queries, node.real("scale"))
-                                        : 1 / sqrt(size_like(queries, depth));
-  const Value products =
-      matmul(queries, transpose(for_each_query_head(keys, queries.extent(1)), {0, 1, 3, 2})) *
-      scale;
+  const Value products = scores_of(
+      queries, keys, node.has("scale") ? std::optional(node.real("scale")) : std::nullopt);
   const float cap = node.real("softcap", 0);
   const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
   const Value scores = within_reach(node, node.has_input(3) ? with_mask(node, capped) : capped,
@@ -154,11 +119,9 @@ Outputs attention(const Node& node) {
       element_type_name(node.integer("softmax_precision", 0)) == name_of(DType::F64);
   const Value weights =
       cast(weights_of(widens ? cast(scores, DType::F64) : scores), scores.dtype());
-  const Value mixed =
-      matmul(weights, for_each_query_head(cast(values, weights.dtype()), queries.extent(1)));
 
   const int64_t stage = shown_stage(node, cap > 0, scores != capped);
-  return std::vector{like_first_operand(node, mixed), keys, values,
+  return std::vector{like_first_operand(node, mix(weights, values)), keys, values,
                      std::vector{products, capped, scores, weights}[stage]};
 }
 
@@ -167,7 +130,7 @@ Value rotation_table(const Node& node, int position, std::string_view role, Valu
                      const Sym& pairs) {
   Value table = node.input(position);
   require_rank(table, node.has_input(3) ? 2 : 3, role);
-  table = fitted(table, with_extent(table.shape(), table.rank() - 1, pairs), role);
+  table = shaped_as(table, with_extent(table.shape(), table.rank() - 1, pairs), role);
   if (node.has_input(3)) {
     require_rank(node.integer_input(3), 2, "position_ids");
     table = take(table, node.input(3), 0);
@@ -179,28 +142,11 @@ Value rotation_table(const Node& node, int position, std::string_view role, Valu
 
 Value rotary_embedding(const Node& node) {
   const Value x = with_heads(node, 0, "input", "num_heads");
-  const Sym& depth = x.extent(3);
-  const int64_t stated = node.integer("rotary_embedding_dim", 0);
-  const Sym rotated = stated == 0 ? depth : stated;
-  const std::string complaint =
-      fmt::format("{} elements of a head of {} cannot be rotated in pairs", rotated, depth);
-  require(node.graph(), {rotated}, complaint);
-  require(node.graph(), {depth - rotated}, complaint);
-  const Sym pairs = even_share(node.graph(), rotated, 2, complaint);
-
+  const Sym pairs = rotated_pairs(x, node.integer("rotary_embedding_dim", 0));
   const Value cosine = rotation_table(node, 1, "cos_cache", x, pairs);
   const Value sine = rotation_table(node, 2, "sin_cache", x, pairs);
-  const bool interleaved = node.flag("interleaved");
-  const int64_t step = interleaved ? 2 : 1;
-  const Value real = slice(x, 3, 0, pairs, step);
-  const Value imaginary = slice(x, 3, interleaved ? 1 : pairs, pairs, step);
-  std::vector<Value> parts{real * cosine - imaginary * sine, real * sine + imaginary * cosine};
-  if (interleaved) {
-    for (Value& part : parts) part = reshape(part, joined(part.shape(), {1}));
-    parts = {reshape(concat(parts, 4), with_extent(x.shape(), 3, pairs * 2))};
-  }
-  if (rotated != depth) parts.push_back(slice(x, 3, rotated, depth - rotated));
-  return conform(like_first_operand(node, concat(parts, 3)), node.input(0).shape(), complaint);
+  const Value y = rotate(x, cosine, sine, node.flag("interleaved"));
+  return shaped_as(like_first_operand(node, y), node.input(0).shape(), "result");
 }
 
 }  // namespace

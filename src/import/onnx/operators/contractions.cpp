@@ -1,6 +1,4 @@
 // Convolutions and matrix products.
-#include <fmt/format.h>
-
 #include "graph/layers.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/window.hpp"
@@ -8,41 +6,20 @@
 namespace ferrule::onnx {
 namespace {
 
-/// The weights, with static extents for their taps.
-Value weights_of(const Node& node, Value x) {
-  const Value weights = node.input(1);
-  require_rank_at_least(x, 3, "input");
-  require_rank(weights, x.rank(), "weights");
-  const Shape taps(weights.shape().begin() + 2, weights.shape().end());
-  if (!node.has("kernel_shape")) {
-    if (!is_static(taps))
-      reject("its kernel {} is free, so it needs 'kernel_shape'", to_string(taps));
-    return weights;
-  }
-  const Extents stated = node.integers("kernel_shape");
-  return conform(weights, joined({weights.extent(0), weights.extent(1)}, shape_of(stated)),
-                 fmt::format("'kernel_shape' is [{}], but the weights have shape {}",
-                             fmt::join(stated, ", "), to_string(weights.shape())));
-}
-
-Extents taps_of(Value weights) {
-  return extents_of({weights.shape().begin() + 2, weights.shape().end()});
-}
-
 Value add_bias(const Node& node, Value sums) {
   return node.has_input(2) ? sums + per_channel(node.input(2), sums, "bias") : sums;
 }
 
 Value convolution(const Node& node) {
   const Value x = node.float_input(0);
-  const Value weights = weights_of(node, x);
+  const Value weights = with_fixed_taps(node, node.input(1), x);
   const Window window = sliding_window(node, x, taps_of(weights), false);
   return add_bias(node, convolve(x, weights, window.axes, node.integer("group", 1)));
 }
 
 Value transposed_convolution(const Node& node) {
   const Value x = node.float_input(0);
-  const Value weights = weights_of(node, x);
+  const Value weights = with_fixed_taps(node, node.input(1), x);
   const auto window = transposed_window(node, x, taps_of(weights));
   return add_bias(node, convolve_transposed(x, weights, window, node.integer("group", 1)));
 }
@@ -62,6 +39,7 @@ Value scaled(Value x, float factor) {
 }
 
 Value gemm(const Node& node) {
+  if (node.opset() < 7) node.ignore({"broadcast"});
   if (node.opset() < 29) require_rank(node.input(0), 2, "input A");
   require_rank(node.input(1), 2, "input B");
   const Value a = transposed_if(node.integer("transA", 0) != 0, node.input(0));

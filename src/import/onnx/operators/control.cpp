@@ -5,6 +5,7 @@
 
 #include "graph/lists.hpp"
 #include "graph/print.hpp"
+#include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ferrule::onnx {
@@ -167,16 +168,70 @@ class ScanOrder {
   Extents directions_;
 };
 
+/// How many of the operands are states.
+size_t count_states(const Node& node, size_t operands) {
+  const int64_t scanned = node.integer("num_scan_inputs");
+  if (scanned < 1 || scanned > operands)
+    reject("'num_scan_inputs' is {}, but it has {} inputs", scanned, operands);
+  return operands - scanned;
+}
+
+/// In opset 8 every operand has a batch axis, and the steps come next. One loop takes the sequences
+/// in turn, and emits the states, of which each sequence's last is then picked.
+Values batched_scan(const Node& node) {
+  if (node.has_input(0)) reject("sequence_lens is not supported; Scan lost it in opset 9");
+  Values inputs{node.input(1)};
+  for (int i = 2; i < node.input_count(); ++i) inputs.push_back(node.input(i));
+  const size_t states = count_states(node, inputs.size());
+  require_rank_at_least(inputs.back(), 2, "scanned input");
+  const Shape leading{inputs.back().extent(0), inputs.back().extent(1)};
+  const Sym steps = max(leading[1], 1);
+  const Extents directions = node.integers("directions", Extents(inputs.size() - states));
+  require_length(directions.size(), inputs.size() - states, "directions");
+  Values blanks;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Value& x = inputs[i];
+    require_rank_at_least(x, i < states ? 1 : 2, "input");
+    Shape shape = x.shape();
+    std::copy_n(leading.begin(), i < states ? 1 : 2, shape.begin());
+    x = shaped_as(x, shape, "input");
+    if (i < states) {
+      shape.erase(shape.begin());
+      blanks.push_back(generate(node.graph(), shape, Scalar::integer(x.dtype(), 0)));
+    } else if (directions[i - states] != 0) {
+      x = slice(x, 1, leading[1] - 1, leading[1], -1);
+    }
+  }
+
+  Values results = repeat(node.graph(), product(leading), blanks, [&](Turn& turn) {
+                     const Sym step = turn.number % steps;
+                     Values arguments;
+                     for (size_t i = 0; i < inputs.size(); ++i) {
+                       const Value x = row(turn.capture(inputs[i]), 0, turn.number / steps);
+                       arguments.push_back(
+                           i < states ? where(is_below(turn.graph(), 0, step), turn.carried[i], x)
+                                      : row(x, 0, step));
+                     }
+                     const Values outputs = node.expand(node.subgraph("body"), &turn, arguments);
+                     return Next{split_outputs(outputs, 0, states).carried, outputs};
+                   }).stacked;
+  for (size_t i = 0; i < results.size(); ++i) {
+    Value& y = results[i];
+    y = reshape(y, joined(leading, {y.shape().begin() + 1, y.shape().end()}));
+    if (i < states)
+      y = row(concat({reshape(inputs[i], with_extent(y.shape(), 1, 1)), y}, 1), 1, leading[1]);
+  }
+  return results;
+}
+
 Outputs scan_of(const Node& node) {
-  if (node.opset() < 9)
-    reject("Scan is supported from opset 9; onnx.version_converter converts to that");
+  if (node.opset() < 9) return batched_scan(node);
   const GraphRecord& body = node.subgraph("body");
   const Values inputs = node.inputs();
-  const int64_t count = node.integer("num_scan_inputs");
-  if (count < 1 || count > std::ssize(inputs))
-    reject("'num_scan_inputs' is {}, but it has {} inputs", count, inputs.size());
-  const Values initial(inputs.begin(), inputs.end() - count);
-  Values scanned(inputs.end() - count, inputs.end());
+  const auto first_scanned =
+      inputs.begin() + static_cast<ptrdiff_t>(count_states(node, inputs.size()));
+  const Values initial(inputs.begin(), first_scanned);
+  Values scanned(first_scanned, inputs.end());
   const ScanOrder input_order(node, "scan_input", scanned.size());
   for (size_t i = 0; i < scanned.size(); ++i) {
     const Value x = scanned[i] = input_order.by_turn(i, scanned[i]);

@@ -2,6 +2,7 @@
 #include "graph/layers.hpp"
 #include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/standardize.hpp"
 #include "import/onnx/tensors.hpp"
 
 namespace ferrule::onnx {
@@ -21,25 +22,13 @@ Value stashed_input(const Node& node) {
   return stash_type(node) == DType::F64 ? cast(x, DType::F64) : x;
 }
 
-struct Standardized {
-  Value values;
-  Value mean;
-  Value inverse_deviation;
-};
-
-Standardized standardize(Value x, const std::vector<int>& axes, float epsilon) {
-  const Value average = mean(x, axes, true);
-  const Value centred = x - average;
-  const Value inverse = 1 / sqrt(mean(centred * centred, axes, true) + epsilon);
-  return {centred * inverse, average, inverse};
+bool is_training(const Node& node) {
+  if (node.opset() < 7) node.ignore({"is_test"});  // As in ONNX Runtime.
+  // Before opset 14, asking for the updated statistics is what selects training.
+  return node.opset() < 14 ? node.wants_output(1) : node.flag("training_mode");
 }
 
-Value batch_normalization(const Node& node) {
-  node.ignore({"momentum"});
-  // Before opset 14, asking for the updated statistics is what selects training.
-  if (node.flag("training_mode") || node.wants_output(1)) {
-    reject("training_mode is not supported; export the model in evaluation mode");
-  }
+Outputs batch_normalization(const Node& node) {
   const Value x = node.float_input(0);
   require_rank_at_least(x, 1, "input");
   // A parameter covers the channels, or with `spatial` off all the axes after the batch.
@@ -53,11 +42,27 @@ Value batch_normalization(const Node& node) {
   };
   const Value gain = parameter(1, "scale");
   const Value bias = parameter(2, "bias");
-  const Value average = parameter(3, "mean");
-  const Value scale = gain / sqrt(parameter(4, "variance") + epsilon_of(node));
-  const Value shift = bias - average * scale;
-  covered.resize(x.rank() - 1, 1);
-  return x * reshape(scale, covered) + reshape(shift, covered);
+  const Value running_mean = parameter(3, "mean");
+  const Value running_variance = parameter(4, "variance");
+  const double momentum = node.real("momentum", 0.9F);
+  Shape lined_up = covered;
+  lined_up.resize(x.rank() - 1, 1);
+  const auto normalize = [&](Value average, Value variance) {
+    const Value scale = gain / sqrt(variance + epsilon_of(node));
+    const Value shift = bias - average * scale;
+    return x * reshape(scale, lined_up) + reshape(shift, lined_up);
+  };
+  if (!is_training(node)) return normalize(running_mean, running_variance);
+
+  const int after = std::min(x.rank(), 1 + static_cast<int>(covered.size()));
+  const Standardized batch = standardize(x, joined({0}, axes_from(after, x.rank())), 0);
+  const Value average = reshape(batch.mean, covered);
+  const Value variance = reshape(batch.variance, covered);
+  const auto updated = [&](Value running, Value fresh, int position) {
+    return cast(running * momentum + fresh * (1 - momentum), node.input(position).dtype());
+  };
+  return std::vector{normalize(average, variance), updated(running_mean, average, 3),
+                     updated(running_variance, variance, 4)};
 }
 
 /// Applies operands 1 and 2 along the channels.
@@ -74,16 +79,8 @@ Value instance_normalization(const Node& node) {
 
 Value group_normalization(const Node& node) {
   const Value x = stashed_input(node);
-  require_rank_at_least(x, 2, "input");
-  const int64_t groups = node.integer("num_groups");
-  Shape shape = x.shape();
-  shape[1] =
-      even_share(node.graph(), x.extent(1), groups,
-                 fmt::format("{} channels cannot be split into {} groups", x.extent(1), groups));
-  shape.insert(shape.begin() + 1, groups);
-  const Value grouped =
-      cast(standardize(reshape(x, shape), axes_from(2, x.rank() + 1), epsilon_of(node)).values,
-           node.input(0).dtype());
+  const Value grouped = cast(standardize_groups(x, node.integer("num_groups"), epsilon_of(node)),
+                             node.input(0).dtype());
   // Before opset 21 the scale and the bias have an element for each group, not each channel.
   if (node.opset() < 21) return reshape(scale_and_shift(node, grouped), x.shape());
   return scale_and_shift(node, reshape(grouped, x.shape()));
@@ -108,12 +105,13 @@ Outputs layer_normalization(const Node& node) {
                      cast(parts.inverse_deviation, stash_type(node))};
 }
 
-Value rms_normalization(const Node& node) {
+Outputs rms_normalization(const Node& node) {
   const Value x = stashed_input(node);
   const Value scale = node.float_input(1);
   require_broadcastable(scale, x.shape(), "scale");
-  const Value inverse = 1 / sqrt(mean(x * x, trailing_axes(node), true) + epsilon_of(node));
-  return cast(x * inverse, scale.dtype()) * scale;
+  const Standardized parts = scale_by_rms(x, trailing_axes(node), epsilon_of(node));
+  return std::vector{cast(parts.values, scale.dtype()) * scale,
+                     cast(parts.inverse_deviation, stash_type(node))};
 }
 
 Value mean_variance_normalization(const Node& node) {
@@ -161,6 +159,7 @@ Family normalization_operators() {
       {"LpNormalization", lp_normalization},
       {"MeanVarianceNormalization", mean_variance_normalization},
       {"RMSNormalization", rms_normalization},
+      {"SimplifiedLayerNormalization", rms_normalization},  // ONNX Runtime puts it in this domain.
   };
 }
 

@@ -2,9 +2,9 @@
 // only multiplies the hidden state. Each direction is a loop of its own, which keeps one matrix of
 // weights in the cache.
 #include <algorithm>
-#include <cctype>
 
 #include "graph/control.hpp"
+#include "import/onnx/activation.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ferrule::onnx {
@@ -12,54 +12,6 @@ namespace {
 
 /// A layer with at most this many steps is written out, and needs no loop.
 constexpr int64_t kMaxUnrolledSteps = 4;
-
-using Activation = std::function<Value(Value)>;
-
-/// Reads the functions that 'activations' names. Each takes the next alpha and beta if it has them.
-class ActivationReader {
- public:
-  explicit ActivationReader(const Node& node) {
-    if (node.has("activation_alpha")) alphas_ = node.reals("activation_alpha");
-    if (node.has("activation_beta")) betas_ = node.reals("activation_beta");
-  }
-
-  Activation read(const std::string& spelling) {
-    std::string name = spelling;
-    for (char& letter : name)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    if (name == "sigmoid") return [](Value x) { return logistic(x); };
-    if (name == "tanh") return [](Value x) { return tanh(x); };
-    if (name == "relu") return [](Value x) { return maximum(x, 0); };
-    if (name == "softsign") return [](Value x) { return x / (abs(x) + 1); };
-    if (name == "softplus") return [](Value x) { return maximum(x, 0) + log(exp(-abs(x)) + 1); };
-    if (name == "leakyrelu")
-      return [a = next(alphas_, 0.01F)](Value x) { return where(less(x, 0), x * a, x); };
-    if (name == "thresholdedrelu")
-      return [a = next(alphas_, 1)](Value x) { return where(less(a, x), x, 0); };
-    if (name == "elu")
-      return [a = next(alphas_, 1)](Value x) { return where(less(x, 0), (exp(x) - 1) * a, x); };
-    if (name == "affine")
-      return [a = next(alphas_, 1), b = next(betas_, 0)](Value x) { return x * a + b; };
-    if (name == "scaledtanh")
-      return [a = next(alphas_, 1), b = next(betas_, 1)](Value x) { return tanh(x * b) * a; };
-    if (name == "hardsigmoid")
-      return [a = next(alphas_, 0.2F), b = next(betas_, 0.5F)](Value x) {
-        return clamp(x * a + b, 0, 1);
-      };
-    reject("the activation '{}' is not one of ONNX's", spelling);
-  }
-
- private:
-  static float next(std::vector<float>& values, float fallback) {
-    if (values.empty()) return fallback;
-    const float value = values.front();
-    values.erase(values.begin());
-    return value;
-  }
-
-  std::vector<float> alphas_;
-  std::vector<float> betas_;
-};
 
 /// One step of one direction, in the graph where it is built.
 struct Step {
@@ -105,6 +57,7 @@ class Layer {
     x_ = relaid(node.input(0));
     hidden_ = node.has("hidden_size") ? Sym(node.integer("hidden_size")) : node.input(2).extent(2);
     if (hidden_.highest() < 0) reject("'hidden_size' must not be negative");
+    if (node.opset() < 7) node.ignore({"output_sequence"});  // It only says whether Y is wanted.
     if (node.has("clip")) clip_ = node.real("clip");
     if (clip_ && !(*clip_ > 0)) reject("'clip' must be positive, not {}", *clip_);
     if (node.has_input(4)) lengths_ = read_lengths();
@@ -190,7 +143,10 @@ class Layer {
     // RNN's default names two, whatever the direction.
     if (names.size() != defaults.size())
       require_length(names.size(), cell_.activations.size() * directions_, "activations");
-    ActivationReader reader(node_);
+    const auto listed = [&](std::string_view name) {
+      return node_.has(name) ? node_.reals(name) : std::vector<float>();
+    };
+    ActivationReader reader(listed("activation_alpha"), listed("activation_beta"));
     for (const std::string& name : names) activations_.push_back(reader.read(name));
   }
 

@@ -45,7 +45,7 @@ Sym with_zero_resolved(Value x, int axis, const Sym& number, const std::string& 
 Value reshape_to(const Node& node) {
   Graph& graph = node.graph();
   const Value x = node.input(0);
-  Shape shape = node.known_sizes(1, "shape");
+  Shape shape = node.opset() < 5 ? shape_of(node.integers("shape")) : node.known_sizes(1, "shape");
   if (shape.size() > kMaxRank) {
     reject("its shape has {} dimensions, but the limit is {}", shape.size(), kMaxRank);
   }
@@ -162,7 +162,8 @@ Value tile(const Node& node) {
 }
 
 Value join(const Node& node) {
-  return concat(node.inputs(), resolve_axis(node.integer("axis"), node.input(0).rank()));
+  const int64_t axis = node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis");
+  return concat(node.inputs(), resolve_axis(axis, node.input(0).rank()));
 }
 
 Shape split_lengths(const Node& node, const Sym& extent) {

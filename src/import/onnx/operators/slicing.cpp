@@ -113,8 +113,9 @@ Margins margins_of(const Node& node, Value x) {
   const std::vector<int> axes = node.has_input(3)
                                     ? resolve_axes(node.known_integers(3, "axes"), x.rank())
                                     : identity_order(x.rank());
-  const Shape pads = node.opset() < 11 ? shape_of(node.integers("pads"))
-                                       : node.known_sizes(1, "pads", 2 * axes.size());
+  const Shape pads = node.opset() < 11
+                         ? shape_of(node.integers(node.opset() < 2 ? "paddings" : "pads"))
+                         : node.known_sizes(1, "pads", 2 * axes.size());
   require_length(pads.size(), 2 * axes.size(), "pads");
   Margins margins{Shape(x.rank()), Shape(x.rank()), x.shape()};
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -144,8 +145,25 @@ Value pad_of(const Node& node) {
   return mode == "constant" ? pad_with(node, x, margins, fill) : pad_by_repeating(x, margins, mode);
 }
 
+Value crop_or_pad_about_centre(const Node& node) {
+  const Value x = node.input(0);
+  const std::vector<int> axes =
+      node.has("axes") ? resolve_axes(node.integers("axes"), x.rank()) : identity_order(x.rank());
+  const Shape extents = node.known_shape(1, "shape", axes.size());
+  Margins margins{Shape(x.rank()), Shape(x.rank()), x.shape()};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Sym growth = extents[i] - x.extent(axes[i]);
+    margins.before[axes[i]] = max(growth, 0) / 2 - max(-growth, 0) / 2;
+    margins.shape[axes[i]] = extents[i];
+  }
+  require_within_limit(node.graph(), margins.shape);
+  return pad_with(node, x, margins, generate(node.graph(), {}, Scalar::integer(x.dtype(), 0)));
+}
+
 }  // namespace
 
-Family slicing_operators() { return {{"Pad", pad_of}, {"Slice", slice_of}}; }
+Family slicing_operators() {
+  return {{"CenterCropPad", crop_or_pad_about_centre}, {"Pad", pad_of}, {"Slice", slice_of}};
+}
 
 }  // namespace ferrule::onnx
