@@ -25,6 +25,7 @@ void check(const Example& example, int seed, std::vector<Target> targets = runna
 }
 
 class Operations : public testing::TestWithParam<int> {};
+class NarrowTypes : public testing::TestWithParam<int> {};
 class Networks : public testing::TestWithParam<int> {};
 class FreeSizes : public testing::TestWithParam<int> {};
 class AArch64Graphs : public testing::TestWithParam<int> {};
@@ -32,6 +33,11 @@ class OtherProcessors : public testing::TestWithParam<int> {};
 
 TEST_P(Operations, MatchTheEvaluator) { check(random_operations(GetParam()), GetParam()); }
 TEST_P(Networks, MatchTheEvaluator) { check(random_network(GetParam()), GetParam()); }
+
+TEST_P(NarrowTypes, MatchTheEvaluator) {
+  check(random_narrow_operations(GetParam()), GetParam(),
+        joined(runnable_targets(), {find_target("aarch64"), find_target("opencl")}));
+}
 
 TEST_P(FreeSizes, MatchTheEvaluator) { check(random_free_sizes(GetParam()), GetParam()); }
 
@@ -54,6 +60,7 @@ TEST_P(OtherProcessors, GetCode) {
 
 const testing::PrintToStringParamName kBySeed;
 INSTANTIATE_TEST_SUITE_P(Random, Operations, testing::ValuesIn(seeds(150)), kBySeed);
+INSTANTIATE_TEST_SUITE_P(Random, NarrowTypes, testing::ValuesIn(seeds(40)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Random, Networks, testing::ValuesIn(seeds(40)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Random, FreeSizes, testing::ValuesIn(seeds(50)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Random, AArch64Graphs, testing::ValuesIn(seeds(12)), kBySeed);

@@ -44,8 +44,10 @@ class CaseBuilder {
   Case case_;
 };
 
-/// A few operations of any kind on small tensors of any type and shape.
+/// A few operations of any kind on small tensors of any shape, in the types that NumPy has.
 Case random_operations(uint64_t seed);
+/// The same with every type.
+Case random_narrow_operations(uint64_t seed);
 
 /// A few layers of a network, on tensors large enough to be tiled and shared among threads.
 Case random_network(uint64_t seed);

@@ -15,10 +15,10 @@ constexpr int64_t kMaxNodeSteps = 400'000;
 
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : builder_(seed) {}
+  Generator(uint64_t seed, bool has_every_type) : builder_(seed), has_every_type_(has_every_type) {}
 
   Case run() {
-    const DType type = random_.one_in(2) ? DType::F32 : any_type();
+    const DType type = !has_every_type_ && random_.one_in(2) ? DType::F32 : any_type();
     values_.push_back(
         builder_.input(type, any_shape(random_.one_of({0, 1, 2, 2, 3, 3, 4, 4, 5})), contents_));
     for (int64_t steps = random_.between(1, 10); steps > 0; --steps) {
@@ -49,6 +49,7 @@ class Generator {
 
   DType any_type() {
     using enum DType;
+    if (has_every_type_) return static_cast<DType>(random_.below(static_cast<int>(F64) + 1));
     return random_.one_of({Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64});
   }
   int any_axis(Value x) { return random_.below(x.rank()); }
@@ -121,14 +122,14 @@ class Generator {
 
   Value convert(Value x) {
     const DType type = any_type();
-    const bool same_size = size_of(type) == size_of(x.dtype());
+    const bool same_size = size_of(type) == size_of(x.dtype()) && !is_storage_only(type);
     if (!same_size || !is_integer(type) || x.dtype() == DType::Bool) return cast(x, type);
     return map({x}, [&](std::span<const Expr> element) { return bitcast(element[0], type); });
   }
 
-  /// Goes through float16, as a tensor does that is stored in it.
+  /// Goes through float16 or another type, as a tensor does that is stored in it.
   Value narrow(Value x) {
-    const Value half = cast(x, DType::F16);
+    const Value half = cast(x, has_every_type_ ? any_type() : DType::F16);
     return random_.one_in(2) ? half : cast(half, x.dtype());
   }
 
@@ -371,6 +372,7 @@ class Generator {
       &G::accumulate, &G::put,      &G::put,      &G::order,       &G::narrow};
 
   CaseBuilder builder_;
+  bool has_every_type_;
   Random& random_ = builder_.random();
   Contents contents_{.has_specials = random_.one_in(3)};
   std::vector<Value> values_;
@@ -378,6 +380,7 @@ class Generator {
 
 }  // namespace
 
-Case random_operations(uint64_t seed) { return Generator(seed).run(); }
+Case random_operations(uint64_t seed) { return Generator(seed, false).run(); }
+Case random_narrow_operations(uint64_t seed) { return Generator(seed, true).run(); }
 
 }  // namespace ferrule::harness
