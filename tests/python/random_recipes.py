@@ -291,6 +291,8 @@ def reduction(m):
     x = m.tensor(where=is_small_float if needs_floats else is_small)
     if name == "ReduceProd" and is_float(x.dtype) and x.size > 20:
         raise Unsuitable  # The order of its factors would decide whether it overflows.
+    if x.dtype.kind == "b" and x.size == 0:
+        raise Unsuitable  # The evaluator's greatest of no bools is true.
     if name == "ReduceLogSumExp" and not is_finite(x):
         raise Unsuitable
     axes = m.axes(x.ndim) if x.ndim > 0 and not m.one_in(4) else None
@@ -779,3 +781,57 @@ def attention(m):
     keys, values = (weights(m, (*shape, n), queries.dtype) for n in (depth, m.extent(1)))
     mask = weights(m, (steps, shape[2]), queries.dtype) if m.one_in(2) else None
     return m.node(queries, keys, values, mask, is_causal=flag(m), scale=real(m))
+
+
+# Sampling, signals and losses.
+
+
+@recipe(ROUNDS, "GridSample")
+def grid_sample(m):
+    if m.opset < 20:
+        raise Unsuitable  # The modes had other names.
+    x = m.tensor(
+        [3, 4, 5], least=1, where=lambda x: is_tame(x) and is_float(x.dtype) and x.size < 300
+    )
+    shape = x.shape[0], *(m.random.randint(1, 3) for _ in x.shape[2:]), x.ndim - 2
+    return m.node(
+        x,
+        weights(m, shape, np.dtype(np.float32)),
+        mode=m.random.choice(["linear", "cubic"] if x.ndim == 4 else ["linear"]),
+        padding_mode=m.random.choice(["zeros", "border", "reflection"]),
+        align_corners=flag(m) if min(x.shape[2:]) > 1 else None,
+    )
+
+
+@recipe(SUMS, "Col2Im")
+def columns_to_image(m):
+    image = np.empty((1, 1, *(m.random.randint(1, 7) for _ in range(m.random.randint(2, 3)))))
+    settings = window(m, image)
+    block, pads = settings.pop("kernel_shape"), settings["pads"]
+    if pads is None:
+        raise Unsuitable
+    padded = np.add(image.shape[2:], np.reshape(pads, (2, -1)).sum(0))
+    steps = (padded - np.subtract(block, 1) * settings["dilations"] - 1) // settings["strides"] + 1
+    shape = m.random.randint(1, 2), m.random.randint(1, 3) * math.prod(block), int(steps.prod())
+    x = m.partner(shape, np.dtype(m.random.choice(["f2", "f4", "f8"])))
+    return m.node(x, image_shape=image.shape[2:], block_shape=block, **settings)
+
+
+@recipe(ROUNDS, "DFT")
+def fourier_transform(m):
+    shape = *m.shape(m.random.randint(2, 3), 1), m.random.randint(1, 2)
+    x, axis = weights(m, shape, m.any_type()), m.random.randrange(1, len(shape) - 1)
+    length = m.extent(1) if m.one_in(3) else None
+    mode = m.random.choice([{}, {"inverse": 1}, {"onesided": int(shape[-1] == 1)}])
+    return m.node(x, axis=axis, dft_length=length, **mode)
+
+
+@recipe(ROUNDS, "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
+def loss(m):
+    x = m.tensor(range(2, 5), least=1, where=is_tame)
+    classes = m.numbers.integers(0, x.shape[1], (x.shape[0], *x.shape[2:]))
+    scale = m.fresh(x.shape[1:2], x.dtype, 1, 2, is_finite=True) if m.one_in(2) else None
+    ignored = m.random.choice([None, 1])
+    reduction = m.random.choice(["none", "sum", "mean"])
+    labels = m.leaf(classes.astype(m.any_type(1)))
+    return m.node(x, labels, scale, reduction=reduction, ignore_index=ignored)

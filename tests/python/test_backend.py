@@ -105,6 +105,13 @@ def test_devices_and_options():
     assert_same(prepared.run([X, i64([2])]), [X.sum(1)])
 
 
+def test_random_numbers_must_be_asked_for():
+    model = parse("g (float[2] x) => (float y) { y = Bernoulli(x) }")
+    with pytest.raises(ferrule.Error, match="Bernoulli draws random numbers"):
+        backend.prepare(model)
+    assert_same(backend.run_model(model, f32([0, 1]), random=True), [f32([0, 1])])
+
+
 def test_onnx_own_runner_accepts_it():
     cases = onnx.backend.test.BackendTest(backend).test_cases["OnnxBackendNodeModelTest"]
     names = ["cumsum_1d", "cast_FLOAT_to_BFLOAT16", "sequence_insert_at_back"]

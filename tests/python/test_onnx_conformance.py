@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx_models import (
     KNOWN_OPERANDS,
@@ -30,14 +30,14 @@ REFUSED = {
     r"test_resize_downsample_scales_(linear|cubic)_align_corners": "align_corners is ambiguous",
     r"test_attention_.*_qk_matmul_softcap": "qk_matmul_output_mode 2 is ambiguous",
     r"test_maxunpool_export_with_output_shape": "output_shape other than",
+    # Its results come from an epsilon that is neither in its model nor the default.
+    r"test_adam_multiple": "the attribute 'epsilon' is missing",
+    # These expect one particular sample.
+    r"test_bernoulli.*": "(Bernoulli|RandomUniformLike) draws random numbers",
 }
 
-# These expect one particular sample of a random tensor.
-RANDOM = "test_bernoulli"
-# These expect the rounding of NumPy's FFT where the answer is 0, and ONNX's own run allows for it.
+# These expect 1.9e-7, the rounding of NumPy's FFT, where the answer is 0 and Ferrule gives that.
 TOLERANCES = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
-# This one's results come from an attribute that its model leaves out.
-OMITTED = {"test_adam_multiple": helper.make_attribute("epsilon", 1e-2)}
 
 
 def element_type(value_type):
@@ -48,10 +48,7 @@ def element_type(value_type):
 
 
 def model_of_test(name):
-    model = onnx.load(Path(TESTS[name].model_dir) / "model.onnx")
-    if name in OMITTED:
-        model.graph.node[0].attribute.append(OMITTED[name])
-    return model
+    return onnx.load(Path(TESTS[name].model_dir) / "model.onnx")
 
 
 def reason_to_refuse(name):
@@ -87,8 +84,6 @@ def tensors(name, kind, values):
 
 def check(name, model, actual):
     expected = tensors(name, "output", model.graph.output).values()
-    if name.startswith(RANDOM):
-        actual, expected = ([y * (y - 1) for y in each] for each in (actual, expected))  # 0 or 1.
     assert_close(actual, expected, TESTS[name].rtol, TOLERANCES.get(name, TESTS[name].atol))
 
 
@@ -130,8 +125,9 @@ def test_node_on_a_gpu(name):
     check_loosened(name, "opencl")
 
 
-def test_the_node_tests_are_found():
+def test_at_least_92_percent_must_pass():
     assert len(TESTS) > 1600
+    assert len(set(PASSING) - set(TOLERANCES)) >= 0.92 * len(TESTS)
 
 
 def test_the_page_of_operators_is_current(root):
