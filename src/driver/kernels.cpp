@@ -60,7 +60,8 @@ void dump_code(const Dump& dump, const std::string& name, const loops::Function&
 }
 
 int KernelSet::add(const Kernel& kernel, bool is_on_gpu) {
-  return add((is_on_gpu ? "gpu\n" : "") + to_string(kernel),
+  // A size that the stages no longer mention is still an argument.
+  return add(fmt::format("{} {}\n{}", is_on_gpu ? "gpu" : "cpu", kernel.sizes, to_string(kernel)),
              {.kernel = kernel, .is_on_gpu = is_on_gpu});
 }
 

@@ -17,6 +17,7 @@ from onnx_models import (
     loosened,
     model_of,
     onnx_runtime,
+    parse,
     sample,
 )
 from onnxruntime.capi import onnxruntime_pybind11_state as oracle
@@ -387,3 +388,21 @@ def test_a_model_still_runs_after_an_index_out_of_range(good, bad):
         with pytest.raises(ferrule.Error, match="node 'n': an index is out of range"):
             model.run(inputs | {"x1": np.array(values, moved["x1"].dtype)})
     assert_same(model.run(inputs), good.run())
+
+
+def test_kernels_that_differ_only_in_sizes_that_they_no_longer_use():
+    model = parse("""firsts (float[n, m] x, float[k] z, int64 c, int64 d) => (int64 a, int64 b) {
+        zero = Constant<value_int = 0>()
+        one = Constant<value_int = 1>()
+        back = Neg(one)
+        many = Size(x)
+        few = Size(z)
+        long = Range(back, many, one)
+        short = Range(back, few, one)
+        first = Sub(long, c)
+        second = Sub(short, d)
+        a = Gather(first, zero)
+        b = Gather(second, zero)
+    }""")
+    actual = ferrule.compile(model).run([floats(2, 3), floats(4), i64(1), i64(2)])
+    assert_close(actual, [i64(-2), i64(-3)])
