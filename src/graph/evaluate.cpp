@@ -250,12 +250,16 @@ Array evaluate(const Node& node, Operands operands) {
   return result;
 }
 
-std::optional<int64_t> constant_source_size(const Node& node,
+std::optional<int64_t> constant_source_size(const Graph& graph, NodeId id,
                                             std::span<const std::optional<int64_t>> earlier) {
   constexpr int64_t kFreeSteps = 1 << 22;
+  const Node& node = graph[id];
   if (node.is<Input>() || !node.type.is_tensor()) return std::nullopt;
   int64_t size = node.is<Constant>() ? node.as<Constant>()->value.size() : 0;
-  for (const NodeId operand : node.operands) {
+  for (NodeId operand : node.operands) {
+    // A broadcast may be too large for its own source, but is no larger than the map that reads it.
+    if (node.is<Map>() && graph[operand].is<View>() && evaluation_steps(graph[operand]))
+      operand = graph[operand].operands[0];
     if (!earlier[operand]) return std::nullopt;
     size = std::max(size, *earlier[operand]);
   }

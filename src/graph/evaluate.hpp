@@ -25,7 +25,7 @@ constexpr int64_t kStepsPerSourceElement = 16;
 
 /// If a node can be computed at compile time at a fair cost, the size of the largest constant that
 /// it comes from. `earlier` has the answers for the nodes before it.
-std::optional<int64_t> constant_source_size(const Node& node,
+std::optional<int64_t> constant_source_size(const Graph& graph, NodeId id,
                                             std::span<const std::optional<int64_t>> earlier);
 
 /// Evaluates such a node. Errors name its sources, and a reshape shares its operand's elements.

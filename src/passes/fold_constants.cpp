@@ -17,7 +17,7 @@ int64_t size_of(const Node& node) { return product(node.type.shape).value(); }
 /// For each node that can be computed now, the size of the largest constant that it comes from.
 std::vector<std::optional<int64_t>> source_sizes(const Graph& graph) {
   std::vector<std::optional<int64_t>> sizes(graph.size());
-  for (NodeId id = 0; id < graph.size(); ++id) sizes[id] = constant_source_size(graph[id], sizes);
+  for (NodeId id = 0; id < graph.size(); ++id) sizes[id] = constant_source_size(graph, id, sizes);
   return sizes;
 }
 

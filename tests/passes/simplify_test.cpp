@@ -136,6 +136,15 @@ TEST(FoldConstants, LeavesResultsMuchLargerThanTheirSources) {
   EXPECT_TRUE(folded[folded.outputs()[0].node].is<Map>());
 }
 
+TEST(FoldConstants, ScalesLargeWeightsByASmallConstant) {
+  TestGraph g;
+  const Value scaled = g.weights({2049, 2048}) * g.weights({2048});
+  EXPECT_EQ(listing(fold_constants(g.returning({scaled}))), R"(
+%0: f32[2049, 2048] = constant
+output "y0" = %0
+)");
+}
+
 TEST(FoldConstants, LeavesViewsOfSuchResults) {
   for (const int64_t batch : {1, 2}) {
     TestGraph g;
