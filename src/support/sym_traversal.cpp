@@ -52,7 +52,7 @@ int64_t evaluate(const Atom& atom, std::span<const int64_t> axes) {
 }
 
 double estimate(const Atom& atom) {
-  constexpr double kTypicalSize = 64;
+  constexpr int64_t kTypicalSize = 64;
   if (atom.kind == Kind::Size) return kTypicalSize;
   const int64_t a = estimate(atom.left);
   if (atom.is_index()) return static_cast<double>(a - 1);
@@ -60,6 +60,11 @@ double estimate(const Atom& atom) {
   if (atom.kind == Kind::Min || atom.kind == Kind::Max)
     return static_cast<double>(atom.kind == Kind::Min ? std::min(a, b) : std::max(a, b));
   if (b <= 0) return 0;
+  // A size that is cut into long pieces, such as the samples of a sound, is long itself.
+  constexpr int64_t kFewestPieces = 8;
+  if (atom.kind == Kind::Div && atom.right.is_constant() && b > kTypicalSize / 2 &&
+      has_size(atom.left) && !any_leaf(atom.left, &Atom::is_index))
+    return static_cast<double>(std::max(floor_div(a, b), kFewestPieces));
   return static_cast<double>(atom.kind == Kind::Div ? floor_div(a, b) : floor_mod(a, b));
 }
 

@@ -46,6 +46,16 @@ output "y0" = %7
 )");
 }
 
+TEST(Layout, KeepsTheBatchOutsideALengthThatManyStridesHaveDivided) {
+  TestGraph g;
+  const Value x = g.input("x", {Sym::size("batch"), Sym::size("samples") / 320, 4});
+  EXPECT_EQ(listing(optimize(g.returning({exp(x)}))), R"(
+%0: f32[batch, samples / 320, 4] = input "x"
+%1: f32[batch, samples / 320, 4] = map exp(%0)
+output "y0" = %1
+)");
+}
+
 TEST(Layout, PutsConstantFactorsOnTheRight) {
   TestGraph g;
   const Value weights = g.weights({5, 4});

@@ -10,10 +10,13 @@ namespace {
 /// A padded copy may be this many times larger than its source. Only absurd padding passes it.
 constexpr int64_t kMaxPaddingGrowth = 16;
 
+/// A free extent counts as long, since a long window may be all that makes its padding seem absurd.
 double typical_count(const Shape& shape) {
+  constexpr int64_t kLongExtent = 64;
   double count = 1;
   for (const Sym& extent : shape)
-    count *= static_cast<double>(std::max<int64_t>(estimate(extent), 1));
+    count *=
+        static_cast<double>(std::max(estimate(extent), extent.is_constant() ? 1 : kLongExtent));
   return count;
 }
 
