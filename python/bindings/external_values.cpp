@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "runtime/formats/tensor_type.hpp"
+
 namespace ferrule::python {
 namespace {
 
@@ -49,7 +51,8 @@ struct ToPython {
 
   nb::object operator()(const external::Tensor& tensor) const {
     const std::string& name = tensor.type.dtype;
-    const nb::object dtype = numpy("dtype")(name.empty() ? "void" : name.c_str());
+    const std::optional<DLDataType> known = formats::parse_dtype(name);
+    const nb::object dtype = known ? numpy_dtype(*known) : numpy("dtype")("void");
     const nb::object shape = (*this)(tensor.type.shape);
     nb::object data = (*this)(tensor.data);
     if (tensor.data) data = data.attr("view")(dtype).attr("reshape")(shape);

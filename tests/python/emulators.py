@@ -38,7 +38,7 @@ def run_on_board(model, inputs, folder):
     try:
         tvm.build(model, "cortex-m4").export_object(folder)
     except ferrule.Error as error:
-        if "virtual machine" not in str(error):
+        if "the graph executor cannot run" not in str(error):
             raise
         pytest.skip("the C runtime has no virtual machine")
     outputs = blank_outputs(folder)

@@ -115,9 +115,19 @@ def nonzero(m, x):
 @recipe(MOVES, "Identity Relu")
 @recipe(SUMS, "Abs Neg")
 @recipe(JUMPS, "BitwiseNot Ceil Floor IsNaN Not Round Shape Sign Size")
-@recipe(SHARP, "Acos Acosh Asin Atanh Log Reciprocal Sqrt")
+@recipe(SHARP, "Acos Acosh Asin Atanh Log Sqrt")
 def unary(m):
     return m.node(m.tensor())
+
+
+def with_known_zeros(m, x):
+    """A computed zero may have either sign."""
+    return x if x.name in m.leaves or x.value.all() else nonzero(m, x)
+
+
+@recipe(SHARP, "Reciprocal")
+def reciprocal(m):
+    return m.node(with_known_zeros(m, m.tensor()))
 
 
 @recipe(ROUNDS, "Asinh Atan Cos Cosh Erf Exp Sigmoid Sin Sinh Softplus Tanh")
@@ -159,7 +169,7 @@ def variadic(m):
 def divide(m):
     x, y = pair(m)
     if is_float(x.dtype):
-        return m.node(x, y, fmod=1)
+        return m.node(x, with_known_zeros(m, y), fmod=1)
     if not is_small(x) or not is_small(y):
         raise Unsuitable  # The evaluator divides some integers as floats.
     return m.node(x, nonzero(m, y), fmod=flag(m))
@@ -167,7 +177,7 @@ def divide(m):
 
 @recipe(SHARP, "Pow")
 def power(m):
-    x = m.tensor(where=is_small)
+    x = with_known_zeros(m, m.tensor(where=is_small))
     shape = broadcast_shape(m, x.shape)
     if is_float(x.dtype):
         dtype = m.any_type(1) if m.opset >= 12 else x.dtype

@@ -1,12 +1,16 @@
 """The node tests that come with the onnx package. Each passes, or is refused by name."""
 
+import collections
+import itertools
 import re
 import runpy
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx_models import (
     KNOWN_OPERANDS,
@@ -105,6 +109,58 @@ def test_node_folded(name):
     kinds = {value.name: value.type.WhichOneof("value") for value in model.graph.input}
     constants = {key: inputs.pop(key) for key, kind in kinds.items() if kind == "tensor_type"}
     check(name, model, ferrule.compile(model, constants=constants).run(inputs))
+
+
+def in_another_type(name, dtype):
+    """The model of one node, with float32 inputs retyped. None if ONNX does not allow that."""
+    model, code = model_of_test(name), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    (node, *others), singles = model.graph.node, []
+    if others or node.domain or any(each.HasField("g") for each in node.attribute):
+        return None
+    schema = onnx.defs.get_schema(node.op_type, model.opset_import[0].version)
+    for value in model.graph.input:
+        formal = schema.inputs[min(list(node.input).index(value.name), len(schema.inputs) - 1)]
+        allows = f"tensor({TensorProto.DataType.Name(code).lower()})" in formal.types
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT and allows:
+            value.type.tensor_type.elem_type = code
+            singles.append(value.name)
+    for value in model.graph.output:
+        value.ClearField("type")
+    try:
+        return onnx.shape_inference.infer_shapes(model, True, True) if singles else None
+    except onnx.shape_inference.InferenceError:
+        return None
+
+
+def retyped_tests():
+    """Some of each operator. Those that convert have tests in every type already."""
+    by_operator = collections.defaultdict(list)
+    for name in PASSING:
+        if not re.search("expanded|cast|quantize", name):
+            by_operator[model_of_test(name).graph.node[0].op_type].append(name)
+    names = sorted(name for each in by_operator.values() for name in {each[0], *each[-2:]})
+    cases = itertools.product(names, ["float16", "bfloat16", "float64"])
+    return [case for case in cases if in_another_type(*case)]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("name", "dtype"), sample(retyped_tests(), 40))
+def test_node_in_another_float_type(name, dtype):
+    """It gives what it does in float32, in the types that ONNX infers."""
+    original, model = model_of_test(name), in_another_type(name, dtype)
+    inputs, rounded = tensors(name, "input", original.graph.input), {}
+    for before, after in zip(original.graph.input, model.graph.input, strict=True):
+        if before.type != after.type:
+            inputs[after.name] = inputs[after.name].astype(dtype)
+            rounded[after.name] = inputs[after.name].astype(np.float32)
+    expected = list(ferrule.backend.run_model(original, inputs | rounded))
+    for i, output in enumerate(model.graph.output):
+        if code := output.type.tensor_type.elem_type:
+            expected[i] = expected[i].astype(helper.tensor_dtype_to_np_dtype(code))
+        elif output.type.HasField("sequence_type"):
+            expected[i] = [x.astype(dtype) for x in expected[i]]
+    step = max(float(ml_dtypes.finfo(dtype).eps), 1e-4)
+    assert_close(ferrule.backend.run_model(model, inputs), expected, step, 1e-4)
 
 
 def check_loosened(name, target):

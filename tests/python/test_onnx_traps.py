@@ -119,6 +119,11 @@ def test_empty_tensors(compute):
         assert_same(result, [f32([identity] * 2)])
 
 
+def test_an_empty_tensor_with_sizes_from_data(compute):
+    assert_same(compute("Reshape", floats(0, 3), i64([3, 0]), allowzero=1), [floats(3, 0)])
+    assert_same(compute("Split", floats(0), i64([0, 0]), outputs=2), [floats(0)] * 2)
+
+
 def test_integer_rounding_and_sign(compute):
     a, b = i64([7, 7, -7, -7]), i64([3, -3, 3, -3])
     assert_same(compute("Mod", a, b), [i64([1, -2, 2, -1])])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from emulators import PLACES, run_anywhere
 from onnx import TensorProto, helper, numpy_helper, save
-from onnx_models import Case, assert_close, assert_same, f32, floats, i64, model_of, refusal
+from onnx_models import Case, assert_close, assert_same, f32, floats, i64, model_of, parse, refusal
 
 import ferrule
 from ferrule import tvm
@@ -199,6 +199,36 @@ def test_ml_dtypes_is_needed_only_for_its_types(monkeypatch):
     assert wanted[np.float16].run()[0] == 1
     with pytest.raises(ferrule.Error, match="no type for bfloat16; install the package ml_dtypes"):
         wanted[BF16].run()
+
+
+def test_a_back_end_is_shown_them_whatever_has_been_imported(execute, tmp_path):
+    node = helper.make_node("Mine", ["x"], ["y"], domain="local")
+    save(model_of([node], {"x": np.ones(3, BF16)}), tmp_path / "m.onnx")
+    script = """if True:
+        import sys, ferrule
+        def show(node):
+            sys.exit(node.inputs[0].dtype.name)
+        mine = ferrule.external.CustomOperator("local.Mine", "f", source="", output_types=show)
+        ferrule.compile("m.onnx", backends=[mine])"""
+    assert execute(sys.executable, "-c", script, cwd=tmp_path, status=1).stderr == "bfloat16\n"
+
+
+@each([np.float16, BF16])
+def test_loops_sequences_and_state_hold_them(dtype):
+    kind = TensorProto.DataType.Name(code_of(dtype)).lower()
+    model = parse(f"""
+        g ({kind}[n] past, {kind}[2] x, int64 turns) => ({kind}[m] present, seq({kind}) all) {{
+            sum = Loop(turns, "", x) <
+                body = b (int64 i, bool c, {kind}[2] s) => (bool c, {kind}[2] t) {{
+                    t = Add(s, x)
+                }}>
+            present = Concat<axis = 0>(past, sum)
+            all = SequenceConstruct(x, sum)
+        }}""")
+    instance = ferrule.compile(model, state={"past": "present"}).instance()
+    x = np.array([1, 2], dtype)
+    for turns in (1, 2):
+        assert_same(instance.run([x, i64(turns)]), [[x, x * dtype(turns + 1)]])
 
 
 def test_packed_data_of_the_wrong_length_is_refused():

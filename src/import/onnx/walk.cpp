@@ -32,6 +32,7 @@ struct Frame {
   std::span<const NodeRecord> nodes;  ///< Those that remain, from the one under way.
   std::span<const std::string> outputs;
   Scope scope;
+  std::optional<Precision> precision;  ///< Of the operator that a function defines.
 };
 
 /// The node under way in each frame is the call or the If that the next one stands for.
@@ -102,7 +103,9 @@ class Walker {
           fork = step(frames, site);
           continue;
         }
-        const Operands outputs = look_up(frame.outputs, frame.scope, site);
+        Operands outputs = look_up(frame.outputs, frame.scope, site);
+        for (int i = 0; frame.precision && i < std::ssize(outputs); ++i)
+          outputs[i] = frame.precision->narrowed(outputs[i].value(), i);
         if (frames.size() == 1) return all_of(outputs);
         frames.pop_back();
         finish_node(frames.back(), outputs);
@@ -177,12 +180,14 @@ class Walker {
         record.op.domain.empty() ? frame.scope.opset() : kNewestOpset;
     if (!opset) reject("the model imports no opset of the domain ai.onnx");
     check_opset(*opset);
-    if (definition == nullptr) {
-      frames.push_back(call(record, standard_function(record, *opset), inputs, frame.scope));
-      return std::nullopt;
-    }
     const BoundAttributes attributes = frame.scope.attributes_of(record);
     const Precision precision(record, attributes, inputs);
+    if (definition == nullptr) {
+      const Function& function = standard_function(record, *opset);
+      frames.push_back(call(record, function, precision.widened_inputs(), frame.scope));
+      frames.back().precision = precision;
+      return std::nullopt;
+    }
     const Node node({site, tensors_, expander(frame.scope, site)}, record, *opset,
                     precision.widened_inputs(), attributes);
     if (*opset < 6) node.ignore({"consumed_inputs"});  // A hint about memory.
