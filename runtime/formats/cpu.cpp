@@ -20,7 +20,7 @@ namespace ferrule::formats {
 namespace {
 
 /// The CPUID registers that hold feature bits.
-enum Word : uint8_t { Leaf1Ecx, Leaf1Edx, Leaf7Ebx, ExtendedEcx, WordCount };
+enum Word : uint8_t { Leaf1Ecx, Leaf1Edx, Leaf7Ebx, Leaf7Ecx, Leaf71Eax, ExtendedEcx, WordCount };
 
 /// The registers that the operating system must save, as bits of XCR0.
 constexpr uint32_t kYmm = 0x06;
@@ -64,6 +64,8 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avx512cd", Leaf7Ebx, 28, kZmm},
     {"avx512bw", Leaf7Ebx, 30, kZmm},
     {"avx512vl", Leaf7Ebx, 31, kZmm},
+    {"avx512vnni", Leaf7Ecx, 11, kZmm},
+    {"avxvnni", Leaf71Eax, 4, kYmm},
 });
 
 struct Identification {
@@ -75,7 +77,8 @@ Identification identify() {
   Identification cpu;
   uint32_t unused = 0;
   __get_cpuid(1, &unused, &unused, &cpu.words[Leaf1Ecx], &cpu.words[Leaf1Edx]);
-  __get_cpuid_count(7, 0, &unused, &cpu.words[Leaf7Ebx], &unused, &unused);
+  __get_cpuid_count(7, 0, &unused, &cpu.words[Leaf7Ebx], &cpu.words[Leaf7Ecx], &unused);
+  __get_cpuid_count(7, 1, &cpu.words[Leaf71Eax], &unused, &unused, &unused);
   __get_cpuid(0x80000001, &unused, &unused, &cpu.words[ExtendedEcx], &unused);
   if ((cpu.words[Leaf1Ecx] & bit_OSXSAVE) != 0) {
     asm volatile("xgetbv" : "=a"(cpu.state), "=d"(unused) : "c"(0));
@@ -102,7 +105,8 @@ bool cpu_has(std::string_view feature) {
 uint16_t host_machine() { return EM_AARCH64; }
 
 bool cpu_has(std::string_view feature) {
-  return feature == "neon" && (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
+  const uint64_t bit = feature == "neon" ? HWCAP_ASIMD : (feature == "dotprod" ? HWCAP_ASIMDDP : 0);
+  return (getauxval(AT_HWCAP) & bit) != 0;
 }
 
 #endif

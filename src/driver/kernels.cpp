@@ -5,6 +5,7 @@
 #include "emit/assembly.hpp"
 #include "graph/random.hpp"
 #include "schedule/gpu/schedule.hpp"
+#include "support/dot_product.hpp"
 #include "support/parallel.hpp"
 
 namespace ferrule {
@@ -57,6 +58,11 @@ void dump_code(const Dump& dump, const std::string& name, const loops::Function&
   dump.kernel(name, "s", [&] { return code.assembly; });
   if (function.device != kDLCPU)
     dump.kernel(name, function.device == kDLCUDA ? "cu" : "cl", [&] { return code.device_source; });
+}
+
+Target KernelSet::needed_target() const {
+  const auto uses_it = [](const Entry& entry) { return entry.schedule.uses_dot_extension; };
+  return std::ranges::any_of(entries_, uses_it) ? *target_ : without_dot_extension(*target_);
 }
 
 int KernelSet::add(const Kernel& kernel, bool is_on_gpu) {
@@ -116,8 +122,10 @@ void KernelSet::generate(size_t number) {
   dump_->kernel(symbol, "loops", [&] { return to_string(function); });
   if (options_->keep_parts && !entry.callee) entry.listing = to_string(function);
 
+  const Target target =
+      entry.schedule.uses_dot_extension ? *target_ : without_dot_extension(*target_);
   llvm_backend::ObjectCode code =
-      llvm_backend::generate(function, symbol, *target_, dump_->is_enabled(), entry.callee);
+      llvm_backend::generate(function, symbol, target, dump_->is_enabled(), entry.callee);
   dump_code(*dump_, symbol, function, code);
   objects_[number] = std::move(code.elf);
   function.body.clear();

@@ -29,6 +29,8 @@ class KernelSet {
       : target_(&target), options_(&options), dump_(&dump), suffix_(std::move(suffix)) {}
 
   const Target& target() const { return *target_; }
+  /// The same, but without an extension that no generated kernel uses.
+  Target needed_target() const;
 
   /// Returns the kernel's number.
   int add(const Kernel& kernel, bool is_on_gpu = false);

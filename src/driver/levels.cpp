@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "runtime/formats/cpu.hpp"
+#include "support/dot_product.hpp"
 #include "support/error.hpp"
 
 namespace ferrule {
@@ -31,6 +33,11 @@ std::vector<Target> named_levels(const CompileOptions& options) {
   }
   // Each level has all the features of those below it.
   std::ranges::sort(levels, {}, [](const Target& level) { return level.features.size(); });
+  for (const Target& level : std::span(levels).first(levels.size() - 1)) {
+    if (left_factor_type(level) != DType::I16 && level.vector_bytes < levels.back().vector_bytes)
+      fail("{} cannot share an artifact with {}, whose CPUs may lack its VNNI", level.name,
+           levels.back().name);
+  }
   return levels;
 }
 
@@ -38,6 +45,8 @@ std::vector<Target> named_levels(const CompileOptions& options) {
 
 std::vector<Target> find_levels(const CompileOptions& options) {
   std::vector<Target> levels = named_levels(options);
+  if (options.target == "native" && formats::cpu_has(dot_extension_of(levels.front())))
+    levels.front() = with_dot_extension(levels.front());
   for (Target& level : levels) {
     level.allows_winograd = level.allows_winograd && options.winograd;
     if (level.gpu) level.gpu->has_tensor_cores = options.tensor_cores;

@@ -13,6 +13,7 @@
 #include "runtime/formats/disassembly.hpp"
 #include "runtime/formats/header.hpp"
 #include "runtime/formats/versions.hpp"
+#include "support/dot_product.hpp"
 
 namespace ferrule {
 namespace {
@@ -69,7 +70,7 @@ Unlinked generate_model(Graph graph, KernelSet& kernels, const CompileOptions& o
       options.format == Format::Artifact ? find_caches(graph, options.state) : std::vector<Cache>();
   const PlacementRules rules = rules_for_model(graph, caches, kernels.target(), options);
   if (!caches.empty()) graph = grow_caches(graph, caches);
-  graph = prepare_graph(std::move(graph), options, dump);
+  graph = prepare_graph(std::move(graph), kernels.target(), options, dump);
   const bool is_bytecode = options.executor == Executor::Vm || !is_static(graph);
   if (is_bytecode && !option.empty()) require_static(graph, advice);
   if (is_bytecode) check_allows_bytecode(options);
@@ -95,11 +96,11 @@ CompiledModel link_model(Unlinked unlinked, const KernelSet& kernels, const Comp
   std::vector<std::vector<std::byte>> objects = joined(kernels.objects(), external.objects);
   if (auto* bytecode = std::get_if<Bytecode>(&unlinked)) {
     return package(std::move(bytecode->executable), std::move(bytecode->metadata), objects,
-                   kernels.target(), options.format, external.imports);
+                   kernels.needed_target(), options.format, external.imports);
   }
   const auto linker = std::make_shared<const GraphLinker>(
-      GraphLinker{std::get<Program>(std::move(unlinked)), std::move(objects), kernels.target(),
-                  options.name, options.state, external.imports});
+      GraphLinker{std::get<Program>(std::move(unlinked)), std::move(objects),
+                  kernels.needed_target(), options.name, options.state, external.imports});
   CompiledModel model = linker->link(options.format, options.link_params);
   if (options.keep_parts) model.parts = describe_parts(linker, kernels);
   return model;
@@ -107,15 +108,16 @@ CompiledModel link_model(Unlinked unlinked, const KernelSet& kernels, const Comp
 
 }  // namespace
 
-Graph prepare_graph(Graph graph, const CompileOptions& options, Dump& dump) {
+Graph prepare_graph(Graph graph, const Target& target, const CompileOptions& options, Dump& dump) {
   dump.step("imported", [&] { return to_string(graph); });
   verify(graph);
   begin("optimising", options);
-  return optimize(std::move(graph), [&](std::string_view pass, const Graph& result) {
+  const auto observe = [&](std::string_view pass, const Graph& result) {
     dump.step(pass, [&] { return to_string(result); });
     verify(result);
     begin("optimising", options);
-  });
+  };
+  return optimize(std::move(graph), observe, left_factor_type(target));
 }
 
 CompiledModel compile_bytecode(std::vector<PlacedGraph> graphs, const Target& target,

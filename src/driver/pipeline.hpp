@@ -12,7 +12,7 @@
 namespace ferrule {
 
 /// Runs the passes, and verifies the graph before and after each.
-Graph prepare_graph(Graph graph, const CompileOptions& options, Dump& dump);
+Graph prepare_graph(Graph graph, const Target& target, const CompileOptions& options, Dump& dump);
 
 using FunctionWriter = std::function<void(bytecode::Module&, std::span<const ScheduledGraph>)>;
 

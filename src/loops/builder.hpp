@@ -37,6 +37,9 @@ class Builder {
   Temp shuffle(Temp first, Temp second, std::vector<int> picks);
   /// Combines a vector's lanes pairwise.
   Temp reduce_lanes(Op op, Temp vector);
+  Temp dot(Temp sums, Temp left, Temp right) {
+    return define(sums.dtype, sums.lanes, Dot{}, {sums, left, right});
+  }
 
   /// Combines a value over runs of a grid's threads. See Across.
   Temp across(Op op, Temp value, int threads) {

@@ -65,6 +65,7 @@ class Printer {
         [&](const Shuffle& shuffle) {
           return fmt::format("shuffle({})[{}]", arguments, fmt::join(shuffle.picks, ", "));
         },
+        [&](const Dot&) { return fmt::format("dot({})", arguments); },
         [&](const Across& across) {
           return fmt::format("{}({}) across {} threads", ferrule::name_of(across.op), arguments,
                              across.threads);

@@ -70,6 +70,12 @@ struct Shuffle {
   bool operator==(const Shuffle&) const = default;
 };
 
+/// Of int32 sums, a left factor that fills 32 bits, and int8 right factors: adds to each sum the
+/// products of all the left's lanes with its own run of as many of the right's.
+struct Dot {
+  bool operator==(const Dot&) const = default;
+};
+
 /// How many neighbouring threads of a grid are a warp.
 constexpr int kWarpThreads = 32;
 
@@ -91,8 +97,8 @@ struct MatrixStep {
   bool operator==(const MatrixStep&) const = default;
 };
 
-using Operation =
-    std::variant<Scalar, Op, Register, Index, Load, Mask, Pack, Slice, Shuffle, Across, MatrixStep>;
+using Operation = std::variant<Scalar, Op, Register, Index, Load, Mask, Pack, Slice, Shuffle, Dot,
+                               Across, MatrixStep>;
 
 // Statements.
 

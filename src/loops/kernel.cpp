@@ -82,8 +82,12 @@ Sym count_operations(const Kernel& kernel) {
   for (const Stage& stage : kernel.stages) {
     Sym per_point = count_arithmetic(stage.value);
     if (const std::optional<Expr> reduction = reduction_of(stage)) {
-      const int64_t per_term = count_arithmetic(*reduction);
-      per_point += terms_per_point(stage) * (per_term + 1) - per_term;
+      // Widening a factor is a part of loading it.
+      int64_t per_term = 1;
+      for_each_node(*reduction, [&](const Expr& node) {
+        per_term += node.as<Op>() != nullptr && !node.is(Op::Cast) ? 1 : 0;
+      });
+      per_point += terms_per_point(stage) * per_term - count_arithmetic(*reduction);
     }
     total += per_point * product(stage.domain);
   }

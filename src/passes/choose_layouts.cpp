@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/decoded_weights.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 #include "support/overloaded.hpp"
@@ -14,9 +15,14 @@ namespace {
 /// The tensor whose memory `x` occupies.
 Value storage_of(Value x) { return x.node().is<View>() ? x.operand(0) : x; }
 
-bool is_constant(Value x) {
-  const Node& node = storage_of(x).node();
-  return node.operands.empty() && !node.is<Input>();
+/// Whether `x` is a constant, or a few steps from constants, as decoded weights are.
+bool is_constant(Value x, int steps = kMaxDecodingSteps) {
+  const Node& node = x.node();
+  if (node.operands.empty()) return !node.is<Input>();
+  return steps > 0 && (node.is<View>() || node.is<Map>()) && is_constant(x.operand(0), steps - 1) &&
+         std::ranges::all_of(node.operands.begin() + 1, node.operands.end(), [&](NodeId other) {
+           return is_constant({x.graph(), other}, std::min(steps - 1, 2));
+         });
 }
 
 /// Where the element of `x` at `indices` lies in that memory.

@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "graph/evaluate.hpp"
+#include "passes/decoded_weights.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -82,10 +83,11 @@ Graph fold_constants(const Graph& original) {
   std::vector<int> readers(graph.size());
   for (const Graph::Output& output : graph.outputs()) needed[output.node] = true;
   const std::vector<bool> live = live_nodes(graph);
+  const std::vector<bool> decoded = find_decoded_weights(graph);
   for (NodeId id = graph.size(); id-- > 0;) {
     const std::optional<int64_t> size = sizes[id];
     needed[id] = needed[id] || (live[id] && is_control(graph[id]));
-    stored[id] = needed[id] && size && is_worth_storing(graph, graph[id], *size);
+    stored[id] = needed[id] && size && !decoded[id] && is_worth_storing(graph, graph[id], *size);
     readers[id] += stored[id] ? 1 : 0;
     for (const NodeId operand : graph[id].operands) {
       needed[operand] = needed[operand] || (needed[id] && !stored[id]);

@@ -1,10 +1,12 @@
 // With s, b and c constant along the axes that the weights w don't have:
 //   (contract(x, w) + b) * s  is  contract(x, w * s) + b * s
 //   (contract(x, w) + b) + c  is  contract(x, w) + (b + c)
+// Where the weights are not plain floats, s stays outside the sum, and later scales join it.
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
 
+#include "passes/decoded_weights.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -15,6 +17,13 @@ namespace {
 struct Affine {
   Value sums;
   std::optional<Value> bias;
+  bool has_plain_weights = true;
+  std::optional<Value> scale;  ///< Of the sums, if the weights cannot take it.
+
+  Value value() const {
+    if (scale && bias) return apply(Op::MulAdd, {sums, *scale, *bias});
+    return scale ? sums * *scale : (bias ? sums + *bias : sums);
+  }
 };
 
 /// A map of the form `operand op number`, where the number is known now.
@@ -87,21 +96,40 @@ std::optional<Value> align_with_weights(Value number, Value sums) {
   return composed_view(number, weights, indices);
 }
 
-std::optional<Affine> adjust(const Rewrite& step, const Affine& affine, Op op, Value number) {
+std::optional<Affine> adjust(const Rewrite& step, Affine affine, Op op, Value number) {
   if (op == Op::Add || op == Op::Sub) {
     const Value shift = op == Op::Add ? number : -number;
-    return Affine{affine.sums, affine.bias ? *affine.bias + shift : shift};
+    affine.bias = affine.bias ? *affine.bias + shift : shift;
+    return affine;
+  }
+  if (!is_safe_factor(*constant_behind(number), op)) return std::nullopt;
+  if (affine.bias) affine.bias = apply(op, *affine.bias, number);
+  if (!affine.has_plain_weights) {
+    affine.scale = apply(op, affine.scale.value_or(scalar_like(number, 1)), number);
+    return affine;
   }
   const std::optional<Value> scale = align_with_weights(number, affine.sums);
-  if (!scale || !is_safe_factor(*constant_behind(number), op)) return std::nullopt;
+  if (!scale) return std::nullopt;
   const Node& sums = affine.sums.node();
   const Value weights = apply(op, affine.sums.operand(1), *scale);
-  std::optional<Value> bias = affine.bias;
-  if (bias) bias = apply(op, *bias, number);
   step.graph.set_sources(sums.sources);
   const Value scaled = step.graph.add(sums.primitive, {affine.sums.operand(0), weights}, sums.type);
   step.graph.set_sources(step.node.sources);
-  return Affine{scaled, bias};
+  return Affine{scaled, affine.bias};
+}
+
+/// For each node, whether it is a sum of integers, perhaps with others added.
+std::vector<bool> find_integer_sums(const Graph& graph) {
+  std::vector<bool> is_sum(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const auto* map = node.as<Map>();
+    const bool adds = map != nullptr && (map->body.is(Op::Add) || map->body.is(Op::Sub));
+    is_sum[id] =
+        is_integer(node.type.dtype) &&
+        (node.is<Contract>() || (adds && !node.operands.empty() && is_sum[node.operands.front()]));
+  }
+  return is_sum;
 }
 
 }  // namespace
@@ -111,12 +139,22 @@ Graph fold_scales(const Graph& graph) {
   std::vector<bool> is_output(graph.size());
   for (const Graph::Output& output : graph.outputs()) is_output[output.node] = true;
 
+  const std::vector<bool> decoded = find_decoded_weights(graph);
+  const std::vector<bool> is_integer_sum = find_integer_sums(graph);
+  const auto has_narrow_weights = [&](const Node& node) {
+    if (node.is<Contract>()) return static_cast<bool>(decoded[node.operands[1]]);
+    return node.is<Map>() && node.operands.size() == 1 && is_integer_sum[node.operands[0]] &&
+           node.as<Map>()->body.is(Op::Cast);
+  };
+
   // Only values with a single reader are listed, so that no contraction is computed twice.
   std::unordered_map<NodeId, Affine> affine;
   return rewrite(graph, [&](const Rewrite& step) {
     std::optional<Affine> result;
     if (step.node.is<Contract>() && step.operands[1].node().is<Constant>()) {
       result = Affine{step.keep()};
+    } else if (has_narrow_weights(step.node)) {
+      result = Affine{.sums = step.keep(), .has_plain_weights = false};
     } else if (const std::optional<Adjustment> adjustment = match_adjustment(step)) {
       const auto found = affine.find(step.node.operands[adjustment->operand]);
       if (found != affine.end())
@@ -124,7 +162,7 @@ Graph fold_scales(const Graph& graph) {
     }
     if (!result) return step.keep();
     if (users[step.id].size() == 1 && !is_output[step.id]) affine.emplace(step.id, *result);
-    return result->bias ? result->sums + *result->bias : result->sums;
+    return result->value();
   });
 }
 

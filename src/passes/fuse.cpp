@@ -4,6 +4,7 @@
 #include <map>
 
 #include "graph/print.hpp"
+#include "passes/decoded_weights.hpp"
 
 namespace ferrule {
 namespace {
@@ -79,6 +80,7 @@ class Fuser {
       : graph_(graph),
         live_(live_nodes(graph)),
         assembled_(find_assembled(graph, live_)),
+        decoded_(find_decoded_weights(graph)),
         pinned_(graph.size()),
         uses_(graph.size()),
         placements_(graph.size(), Placement::Stored),
@@ -100,7 +102,8 @@ class Fuser {
   }
 
  private:
-  /// Marks the nodes that must be stored, and inlines the views and generators that need not be.
+  /// Marks the nodes that must be stored, and inlines the views, generators and decoded weights
+  /// that need not be.
   void pin() {
     for (const Graph::Output& output : graph_.outputs()) pinned_[output.node] = true;
     for (NodeId id = graph_.size(); id-- > 0;) {
@@ -117,10 +120,10 @@ class Fuser {
         // A view of a view is one that could not be composed. A stored reshape is free, given its
         // source.
         const NodeId source = node.operands[0];
-        if (graph_[source].is<View>() || (pinned_[id] && is_reshape(graph_, id)))
+        if ((graph_[source].is<View>() && !decoded_[id]) || (pinned_[id] && is_reshape(graph_, id)))
           pinned_[source] = true;
       }
-      if (!pinned_[id] && (node.is<View>() || is_generator(node)))
+      if (!pinned_[id] && (node.is<View>() || is_generator(node) || decoded_[id]))
         placements_[id] = Placement::Inline;
     }
   }
@@ -239,7 +242,8 @@ class Fuser {
   }
 
   bool is_batched_product(NodeId id) const {
-    return is_matrix_product(graph_[id]) && !graph_[graph_[id].operands[1]].is<Constant>();
+    const NodeId right = graph_[id].operands.back();
+    return is_matrix_product(graph_[id]) && !graph_[right].is<Constant>() && !decoded_[right];
   }
 
   /// Whether `user` is in the stage of a product of activations, and `id` is not its right factor.
@@ -310,6 +314,7 @@ class Fuser {
   const Graph& graph_;
   std::vector<bool> live_;
   std::vector<bool> assembled_;
+  std::vector<bool> decoded_;
   std::vector<bool> pinned_;
   std::vector<std::vector<Use>> uses_;
   std::vector<Placement> placements_;

@@ -13,7 +13,12 @@ namespace ferrule {
 /// broadcast operands before the broadcast, and removes empty tensors and trivial reductions.
 Graph simplify(const Graph& graph);
 
-/// Computes what depends on no input, unless the result would be much larger than its sources.
+/// Turns each product of quantised factors into a sum of integers, with the scales outside it. The
+/// left factor becomes a `left_type` where it can, or else int16, and the right one int8.
+Graph multiply_integers(const Graph& graph, DType left_type);
+
+/// Computes what depends on no input, unless the result would be much larger than its sources, or
+/// is a wider form of weights.
 Graph fold_constants(const Graph& graph);
 
 /// Merges nodes that compute the same thing.
@@ -25,7 +30,7 @@ Graph eliminate_common_nodes(const Graph& graph);
 Graph choose_layouts(const Graph& graph);
 
 /// Folds a constant scale that follows a contraction, such as a batch norm's, into its weights, and
-/// joins the shifts around it into one bias.
+/// joins the shifts around it into one bias. Weights that stay narrow get one scale after the sum.
 Graph fold_scales(const Graph& graph);
 
 /// Divides the product of a softmax and a matrix, in place of the softmax's own elements.
@@ -36,11 +41,11 @@ Graph split_reductions(const Graph& graph);
 
 /// Moves constants into the regions that capture them, optimises each region, and drops the
 /// operands that it turns out not to need.
-Graph optimize_regions(const Graph& graph);
+Graph optimize_regions(const Graph& graph, DType left_type = DType::I16);
 
 using PassObserver = std::function<void(std::string_view pass, const Graph& result)>;
 
 /// Runs the passes above in order.
-Graph optimize(Graph graph, const PassObserver& observe = {});
+Graph optimize(Graph graph, const PassObserver& observe = {}, DType left_type = DType::I16);
 
 }  // namespace ferrule

@@ -24,8 +24,8 @@ Value repeat(Graph& region, Value x) {
 
 }  // namespace
 
-Graph optimize_regions(const Graph& graph) {
-  return rewrite(graph, [](const Rewrite& step) {
+Graph optimize_regions(const Graph& graph, DType left_type) {
+  return rewrite(graph, [&](const Rewrite& step) {
     if (regions_of(step.node).empty()) return step.keep();
     const std::span<const Value> arguments = std::span(step.operands).subspan(1);
     const size_t carried = carried_by(step.node);
@@ -33,13 +33,12 @@ Graph optimize_regions(const Graph& graph) {
     std::vector<Graph> regions;
     std::vector<bool> is_needed(arguments.size());
     for (const Subgraph& region : regions_of(step.node)) {
-      const Graph& optimized = regions.emplace_back(
-          optimize(rewrite_inputs(*region, [&](const Rewrite& input, size_t i) {
-            const Value kept = input.keep();
-            return i >= carried && is_free_to_repeat(arguments[i])
-                       ? repeat(input.graph, arguments[i])
-                       : kept;
-          })));
+      Graph inside = rewrite_inputs(*region, [&](const Rewrite& input, size_t i) {
+        const Value kept = input.keep();
+        return i >= carried && is_free_to_repeat(arguments[i]) ? repeat(input.graph, arguments[i])
+                                                               : kept;
+      });
+      const Graph& optimized = regions.emplace_back(optimize(std::move(inside), {}, left_type));
       const std::vector<bool> live = live_nodes(optimized);
       for (size_t i = 0; i < arguments.size(); ++i)
         is_needed[i] = is_needed[i] || i < carried || live[optimized.inputs()[i]];

@@ -22,6 +22,8 @@ struct Schedule {
   std::string kind;
   /// The buffers of an input, and of an output that may occupy its memory.
   std::set<std::pair<int, int>> in_place;
+  /// Whether it needs the target's products of bytes.
+  bool uses_dot_extension = false;
 };
 
 /// What is known of the code around a kernel.

@@ -5,6 +5,7 @@
 
 #include <charconv>
 
+#include "support/dot_product.hpp"
 #include "support/shape.hpp"
 
 namespace ferrule {
@@ -80,8 +81,14 @@ Target find_target(std::string_view name, bool is_for_object) {
   if (name.find(',') != std::string_view::npos)
     fail("'{}' lists several targets, which only a model compiled to one file can carry", name);
   if (names_gpu(name)) return find_gpu_target(name, is_for_object);
+  std::vector<Target> targets = known_targets();
+  for (const Target& level : known_targets()) {
+    if (dot_extension_of(level).empty()) continue;
+    targets.push_back(with_dot_extension(level));
+    targets.back().name += level.architecture == Architecture::AArch64 ? "+dotprod" : "+vnni";
+  }
   std::vector<std::string> names{"native"};
-  for (const Target& target : known_targets()) {
+  for (const Target& target : targets) {
     names.push_back(target.name);
     if (target.name != name) continue;
     if (target.architecture == Architecture::CortexM && !is_for_object)

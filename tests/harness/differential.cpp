@@ -66,8 +66,8 @@ Case extract(const Case& example, const std::vector<Graph::Output>& outputs, Nod
 
 std::vector<Array> run_artifact(const CompiledModel& artifact, const std::vector<Array>& inputs,
                                 int threads) {
-  if (is_emulated(find_target(artifact.summary.target)))
-    return run_emulated(artifact.library, inputs, threads);
+  if (const Target target = find_target(artifact.summary.target); is_emulated(target))
+    return run_emulated(artifact.library, target, inputs, threads);
   std::vector<DLTensor> tensors;
   for (const Array& input : inputs) {
     tensors.push_back(tensor_view(reinterpret_cast<char*>(input.bytes().data()), input.shape()));

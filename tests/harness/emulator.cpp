@@ -36,7 +36,7 @@ bool is_emulated(const Target& target) {
   return target.architecture != find_target("native").architecture;
 }
 
-std::vector<Array> run_emulated(std::span<const std::byte> artifact,
+std::vector<Array> run_emulated(std::span<const std::byte> artifact, const Target& target,
                                 const std::vector<Array>& inputs, int threads) {
   std::vector<formats::Param> params;
   for (const Array& input : inputs) {
@@ -45,9 +45,11 @@ std::vector<Array> run_emulated(std::span<const std::byte> artifact,
   }
   const MappedFile model = MappedFile::in_memory(artifact, "model.so");
   const MappedFile blob = MappedFile::in_memory(formats::write_params(params), "inputs.bin");
+  // The core is the oldest that has the target's features.
+  const char* core = std::ranges::count(target.features, "dotprod") > 0 ? " -cpu cortex-a76" : "";
   const std::string results = output_of(
-      fmt::format("exec {} '{}/bin/artifact_runner' {} {} {}", AARCH64_EMULATOR, AARCH64_BUILD,
-                  path_for_children(model), path_for_children(blob), threads));
+      fmt::format("exec {}{} '{}/bin/artifact_runner' {} {} {}", AARCH64_EMULATOR, core,
+                  AARCH64_BUILD, path_for_children(model), path_for_children(blob), threads));
 
   std::vector<Array> outputs;
   for (const formats::Param& result : formats::read_params(bytes_of(results))) {

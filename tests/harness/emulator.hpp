@@ -13,7 +13,7 @@ namespace ferrule::harness {
 bool is_emulated(const Target& target);
 
 /// Throws Error with the runtime's message if that refuses, and std::runtime_error if it dies.
-std::vector<Array> run_emulated(std::span<const std::byte> artifact,
+std::vector<Array> run_emulated(std::span<const std::byte> artifact, const Target& target,
                                 const std::vector<Array>& inputs, int threads);
 
 }  // namespace ferrule::harness

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "codegen/llvm/dot.hpp"
 #include "support/overloaded.hpp"
 
 namespace ferrule::llvm_backend {
@@ -28,15 +29,13 @@ void StatementEmitter::emit(const loops::Block& block) {
 
 void StatementEmitter::emit(const loops::Define& define) {
   const loops::Temp& result = define.result;
+  std::vector<Operand> operands;
+  operands.reserve(define.arguments.size());
+  for (const loops::Temp& argument : define.arguments) operands.push_back(temps_.at(argument.id));
   ValueRef value = match(
       define.operation, [&](Scalar literal) { return module_.literal(literal, result.lanes); },
-      [&](Op op) {
-        std::vector<Operand> operands;
-        operands.reserve(define.arguments.size());
-        for (const loops::Temp& argument : define.arguments)
-          operands.push_back(temps_.at(argument.id));
-        return emit_operator(out_, op, result, operands);
-      },
+      [&](Op op) { return emit_operator(out_, op, result, operands); },
+      [&](const loops::Dot&) { return emit_dot(out_, operands, result.lanes); },
       [&](const loops::Register& source) {
         return out_.load(module_.type(source.dtype, source.lanes), registers_.at(source.id));
       },

@@ -16,6 +16,7 @@ bool keeps_types(std::string_view name, const BoundAttributes& attributes) {
   static const Names operators{
       "BitCast", "Cast", "CastLike", "DequantizeLinear", "QuantizeLinear",
       "com.microsoft.DequantizeLinear", "com.microsoft.QuantizeLinear",
+      "com.microsoft.GatherBlockQuantized",
       "Bernoulli", "EyeLike", "OneHot", "RandomNormalLike", "RandomUniformLike", "Shape", "Size",
       "CenterCropPad", "Concat", "DepthToSpace", "Expand", "Flatten", "Identity", "Pad", "Reshape",
       "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",

@@ -188,7 +188,8 @@ class ChainPlanner {
     const int64_t columns = typical(extents[plan.lane_axis.value()]);
     return block_cycles(rows, columns, {plan.rows, plan.vectors}, plan.lanes) * points /
            static_cast<double>(rows * columns) *
-           static_cast<double>(typical(terms_per_point(stage)) + kTileOverheadTerms);
+           static_cast<double>(typical(terms_per_point(stage)) / plan.dots.terms +
+                               kTileOverheadTerms);
   }
 
   /// The time to read what the tasks do not compute. A thread fetches what stays in L2 only once.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loops/region.hpp"
+#include "support/dot_product.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -66,11 +67,11 @@ void Factors::write_back() {
   Expr& value = kernel_->stages[place()].value;
   value = transform(value, [&](const Expr& node) {
     if (node.as<expr::Reduction>() == nullptr) return node;
-    const auto factor = [&](const expr::Read& read) {
-      return cast(kernel_->read(read.buffer, read.indices), node.dtype());
-    };
+    const Expr left = cast(kernel_->read(left_.buffer, left_.indices), node.dtype());
+    const Expr right =
+        cast(decoding_.value_or(kernel_->read(right_.buffer, right_.indices)), node.dtype());
     return Expr(node.dtype(), expr::Reduction{Op::Add, variables_},
-                {guard(guards_, factor(left_) * factor(right_), node.like(0))});
+                {guard(guards_, left * right, node.like(0))});
   });
 }
 
@@ -128,70 +129,6 @@ void Factors::inline_views() {
   }
 }
 
-std::optional<WeightStream> Factors::pack_right(int axis, Panel panel,
-                                                std::vector<PackedWeight>& packed_weights) {
-  const Access reads{right_.indices, {}};
-  const Indices axes = axes_of(stage().domain);
-  const Sym& column = axes[axis];
-  const Sym extent = stage().domain[axis];
-
-  // The packed axes are the strand, the other indices that the factor has, the panel, the pass, the
-  // terms, and the column.
-  Indices outer = axes;
-  Indices passes(variables_.begin(), variables_.begin() + panel.pass_variables);
-  Indices terms(variables_.begin() + panel.pass_variables, variables_.end());
-  std::erase(outer, column);
-  for (Indices* leaves : {&outer, &passes, &terms})
-    std::erase_if(*leaves, [&](const Sym& leaf) { return !reads.depends_on(leaf); });
-  const auto extents = extents_of_leaves;
-  const Buffer source = kernel_->buffers[right_.buffer];
-  // A copy that would repeat elements is not made. Free sizes get the benefit of the doubt.
-  const Sym copied = product(extents(joined(joined(outer, passes), terms))) * extent;
-  const Sym held = product(source.type.shape);
-  if (always_below(held, copied) || (!held.is_constant() && always_at_most(held * 2, copied)))
-    return std::nullopt;
-
-  const int64_t columns = panel.columns;
-  const int64_t width = columns / panel.strands;
-  Shape shape;
-  Indices packed;
-  Indices leaves{column};
-  Indices values{0};  // Of the leaves, in terms of the packed axes.
-  const auto add_axis = [&](const Sym& index, const Sym& size) {
-    packed.push_back(index);
-    shape.push_back(size);
-    return Sym::axis(static_cast<int>(shape.size()) - 1, size);
-  };
-  const auto add_leaves = [&](const Indices& more) {
-    for (const Sym& leaf : more) {
-      leaves.push_back(leaf);
-      values.push_back(add_axis(leaf, leaf.atom()->extent()));
-    }
-  };
-  if (panel.strands > 1)
-    values.front() += add_axis(column % columns / width, panel.strands) * width;
-  add_leaves(outer);
-  values.front() += add_axis(column / columns, ceil_div(extent, columns)) * columns;
-  add_leaves(passes);
-  add_leaves(terms);
-  values.front() += add_axis(column % width, width);
-  const Access access =
-      Access::bounded(substitute(right_.indices, leaves_to(leaves, values)), source.type.shape);
-
-  if (source.role != Buffer::Role::Weight || !is_static(shape)) {
-    stage_copy(right_, shape, access, std::move(packed));
-    return std::nullopt;
-  }
-  const int buffer = static_cast<int>(kernel_->buffers.size());
-  kernel_->buffers.push_back({Buffer::Role::Weight, {source.type.dtype, shape}});
-  add_packing(packed_weights, buffer, right_.buffer,
-              {{access, Scalar::integer(source.type.dtype, 0)}, extents_of(shape)});
-  right_ = {buffer, std::move(packed)};
-  write_back();
-  return WeightStream{right_, source.type.dtype, width, panel.strands,
-                      product(shape).value() / panel.strands};
-}
-
 std::optional<int> Factors::split_terms(int64_t wanted) {
   const Shape extents = extents_of_leaves(variables_);
   if (!is_static(extents) || product(extents).value() < wanted * 3 / 2) return std::nullopt;
@@ -204,19 +141,81 @@ std::optional<int> Factors::split_terms(int64_t wanted) {
   if (size * inner < wanted / 3) return std::nullopt;
   if (size == extent) return position > 0 ? std::optional(position) : std::nullopt;
   if (size <= 1) return position + 1;
-
-  // Lowering numbers its variables from zero up, so these numbers are free.
-  const Sym whole = variables_[position];
-  const Sym part = Sym::variable("part", -1 - whole.atom()->number, extent / size);
-  const Sym term = Sym::variable("r", whole.atom()->number, size);
-  const Substitution split = leaf_to(whole, part * size + term);
-  left_.indices = substitute(left_.indices, split);
-  right_.indices = substitute(right_.indices, split);
-  guards_ = substitute(guards_, split);
-  variables_[position] = term;
-  variables_.insert(variables_.begin() + position, part);
-  write_back();
+  split_variable(position, size);
   return position + 1;
+}
+
+void Factors::substitute_terms(const Substitution& replacement) {
+  for (Indices* syms : {&left_.indices, &right_.indices, &guards_, &right_guards_})
+    *syms = substitute(*syms, replacement);
+  if (decoding_) decoding_ = substitute(*decoding_, replacement);
+}
+
+void Factors::split_variable(size_t position, int64_t size) {
+  const Sym whole = variables_[position];
+  // Lowering numbers its variables from zero up, so these numbers are free.
+  const Sym part = Sym::variable("part", -++splits_, whole.atom()->extent() / size);
+  const Sym term = Sym::variable("r", whole.atom()->number, size);
+  substitute_terms(leaf_to(whole, part * size + term));
+  variables_[position] = term;
+  variables_.insert(variables_.begin() + static_cast<ptrdiff_t>(position), part);
+  write_back();
+}
+
+bool Factors::put_terms_last() {
+  const auto longest = std::ranges::max_element(variables_, {}, &Sym::highest);
+  const Sym variable = *longest;
+  const auto has_it = [&](const Sym& index) { return depends_on(index, variable); };
+  const auto index = std::ranges::find_if(left_.indices, has_it);
+  if (std::ranges::count_if(left_.indices, has_it) != 1 || stride_along(*index, variable) != Sym(1))
+    return false;
+  std::rotate(longest, longest + 1, variables_.end());
+  std::vector<int> order = identity_order(left_.indices.size());
+  std::ranges::stable_partition(order, [&](int axis) { return !has_it(left_.indices[axis]); });
+  const Shape shape = select_items(kernel_->buffers[left_.buffer].type.shape, order);
+  stage_copy(left_, shape, {select_items(axes_of(shape), inverse_order(order)), {}},
+             select_items(left_.indices, order));
+  return true;
+}
+
+Dots Factors::group_terms(const Target& target) {
+  Dots dots{.left_type = kernel_->buffers[left_.buffer].type.dtype};
+  const int terms = terms_per_dot(target, dots.left_type);
+  const Shape extents = extents_of_leaves(variables_);
+  if (terms == 1 || kernel_->buffers[right_.buffer].type.dtype != DType::I8 || decoding_ ||
+      reduction_of(stage()).value().dtype() != DType::I32 || !guards_.empty() ||
+      variables_.empty() || !is_static(extents) || is_empty(extents) || would_repeat(right_))
+    return dots;
+  if (stride_of(*kernel_, left_, variables_.back()) != Sym(1) && !put_terms_last()) return dots;
+
+  // The last variables, as far as they step through the left factor as one would.
+  Indices run;
+  int64_t length = 1;
+  while (!variables_.empty() && stride_of(*kernel_, left_, variables_.back()) == Sym(length)) {
+    length *= variables_.back().atom()->extent().value();
+    run.insert(run.begin(), variables_.back());
+    variables_.pop_back();
+  }
+  const Sym group = Sym::variable("r", run.front().atom()->number, ceil_div(Sym(length), terms));
+  const Sym member = Sym::variable("member", -++splits_, terms);
+  const Sym term = group * terms + member;
+  const auto at = [&](const Sym& place) {
+    return leaves_to(run, unflatten(place, extents_of_leaves(run)));
+  };
+  left_.indices = substitute(left_.indices, at(min(term, length - 1)));
+  right_.indices = substitute(right_.indices, at(term));
+  variables_ = joined(variables_, group.is_constant() ? Indices{member} : Indices{group, member});
+  has_members_ = true;
+  write_back();
+  if (length % terms != 0) {
+    right_guards_ = {length - 1 - term};
+    const Buffer left = kernel_->buffers[left_.buffer];
+    if (left.role != Buffer::Role::Local)
+      stage_copy(left_, left.type.shape, {axes_of(left.type.shape), {}}, left_.indices);
+    dots.overread = left_.buffer;
+  }
+  dots.terms = terms;
+  return dots;
 }
 
 }  // namespace ferrule::cpu

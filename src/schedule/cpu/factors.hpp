@@ -36,6 +36,17 @@ class Factors {
   void pad_left();
   /// Inlines the factors that are local stages but compute nothing.
   void inline_views();
+  /// Has the tiles compute the right factor from its weights, if it is a local stage that reads
+  /// nothing else. `pack_right` must follow.
+  void inline_decoding();
+  bool is_decoded() const { return decoding_.has_value(); }
+  /// Whether the right factor is known at compile time.
+  bool right_is_weight() const;
+  /// Of the right factor, or of the weights that it is decoded from.
+  int right_element_bytes() const;
+  /// Regroups a sum of integers for the target's dot product, if it has one that fits. `pack_right`
+  /// must follow.
+  Dots group_terms(const Target& target);
   /// Reorders the right factor into panels along `axis`, each of which a tile reads from start to
   /// end. A weight is packed at compile time, and anything else by a new stage.
   std::optional<WeightStream> pack_right(int axis, Panel panel,
@@ -48,7 +59,25 @@ class Factors {
   Factors(Kernel& kernel, const Stage& stage)
       : kernel_(&kernel), buffer_(stage.buffer), position_(stage.position) {}
 
+  /// A read of the right factor, in a packed copy.
+  struct Packing {
+    Shape shape;
+    Access source;    ///< Of each element of the copy.
+    Indices indices;  ///< Of the read, in the copy.
+  };
+
   void write_back();
+  void substitute_terms(const Substitution& replacement);
+  /// Puts two variables in the place of one. The inner one has `size` values.
+  void split_variable(size_t position, int64_t size);
+  /// The read of the right factor, or of the largest weight that it is decoded from.
+  expr::Read main_read() const;
+  /// Whether a packed copy would have some elements several times.
+  bool would_repeat(const expr::Read& read) const;
+  /// Makes the left factor's elements consecutive along the last variable, if a copy can.
+  bool put_terms_last();
+  Packing packing_of(const expr::Read& read, int axis, Panel panel) const;
+  expr::Read pack_weight(int source, Packing packing, std::vector<PackedWeight>& packed_weights);
   /// Makes a factor read, at `indices`, a new stage of `shape` that copies from its buffer.
   void stage_copy(expr::Read& factor, const Shape& shape, const Access& source, Indices indices);
 
@@ -59,6 +88,12 @@ class Factors {
   std::vector<Sym> guards_;
   expr::Read left_;
   expr::Read right_;
+  /// What the right factor's element is, in terms of weights.
+  std::optional<Expr> decoding_;
+  bool has_members_ = false;  ///< Whether the last variable is a dot product's.
+  /// Where these fail, a packed right factor has a zero.
+  std::vector<Sym> right_guards_;
+  int splits_ = 0;
 };
 
 }  // namespace ferrule::cpu

@@ -21,7 +21,7 @@ namespace ferrule::cpu {
 struct WeightStream {
   expr::Read read;
   DType dtype = DType::F32;
-  int64_t columns = 0;  ///< Of a panel, in one strand.
+  int64_t columns = 0;  ///< The elements that one step reads of a panel, in one strand.
   int64_t strands = 1;
   int64_t strand_elements = 0;
 };
@@ -45,6 +45,17 @@ struct RaggedChunks {
   size_t axis = 0;
   int64_t size = 0;
   int64_t total = 0;
+};
+
+/// A sum of integers whose last variable is one instruction.
+struct Dots {
+  int terms = 1;  ///< That variable's extent.
+  DType left_type = DType::I16;
+  /// A local left factor whose rows end in part of an instruction's terms. The rest are read too,
+  /// and multiplied by zero, so it needs room after its last element.
+  std::optional<int> overread;
+
+  bool uses_extension() const { return terms > 1 && left_type != DType::I16; }
 };
 
 struct Plan {
@@ -80,6 +91,7 @@ struct Plan {
   /// Whether a row takes all the terms of a turn before the next row does. Neighbouring rows of a
   /// window share loads, and this order keeps few of those alive.
   bool row_by_row = false;
+  Dots dots;
   std::optional<WeightStream> stream;
   std::optional<Passes> passes;
   std::optional<LongEpilogue> long_epilogue;

@@ -187,10 +187,9 @@ void choose_panels(Plan& plan, Kernel& kernel, Factors& factors, const Target& t
                    std::vector<PackedWeight>& packed_weights) {
   const int lane_axis = plan.lane_axis.value();
   const Sym extent = factors.stage().domain[lane_axis];
-  const Buffer right = kernel.buffers[factors.right().buffer];
   Panel panel{std::min<int64_t>(int64_t{plan.lanes} * plan.vectors, extent.highest())};
-  if (right.role == Buffer::Role::Weight && extent.is_constant()) {
-    const int64_t bytes = panel.columns * size_of(right.type.dtype);
+  if (factors.right_is_weight() && extent.is_constant()) {
+    const int64_t bytes = panel.columns * factors.right_element_bytes();
     const Sym rows = product(select_items(plan.task, plan.row_axes));
     const int64_t terms = std::max(target.l1_bytes / 2 / bytes, kLeastPassTerms);
     if (rows.highest() > plan.rows) panel.pass_variables = factors.split_terms(terms).value_or(0);
@@ -227,16 +226,22 @@ std::vector<expr::Read> find_far_accesses(const Kernel& kernel, const Factors& f
   return accesses;
 }
 
-Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, const Target& target,
+Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target target,
                          std::vector<PackedWeight>& packed_weights) {
   const Shape domain = factors.stage().domain;
   const Indices axes = axes_of(domain);
   Plan plan{.kind = "dense", .task = domain, .lane_axis = lane_axis, .lanes_outermost = true};
   plan.lanes = target.lanes(size_of(factors.stage().value.dtype()) == 8 ? DType::F64 : DType::F32);
+  factors.inline_decoding();
+  plan.dots = factors.group_terms(target);
+  // A product that is apart from its addition needs a register, as does decoding a weight.
+  const bool adds_apart =
+      is_integer(reduction_of(factors.stage()).value().dtype()) && !plan.dots.uses_extension();
+  target.has_fma = target.has_fma && !adds_apart && !factors.is_decoded();
 
   const auto typical = [](const Sym& extent) { return std::max<int64_t>(estimate(extent), 1); };
   Problem problem{.columns = typical(domain[lane_axis]),
-                  .terms = typical(terms_per_point(factors.stage())),
+                  .terms = typical(terms_per_point(factors.stage())) / plan.dots.terms,
                   .lanes = plan.lanes};
   const Access right{factors.right().indices, {}};
   const int first_row = first_row_axis(domain, right, lane_axis);
@@ -253,8 +258,10 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, const 
   }
   problem.left_bytes = factors.bytes_read(factors.left(), plan.task);
   problem.left_is_local = is_local_map(kernel, factors.left().buffer);
-  problem.right_is_weight = kernel.buffers[factors.right().buffer].role == Buffer::Role::Weight;
-  problem.right_bytes = factors.bytes_read(factors.right(), plan.task);
+  problem.right_is_weight = factors.right_is_weight();
+  problem.right_bytes = factors.bytes_read(factors.right(), plan.task) *
+                        factors.right_element_bytes() /
+                        size_of(kernel.buffers[factors.right().buffer].type.dtype);
 
   plan.fixed_cycles = problem.right_bytes / kFarBytesPerCycle;
   const Tile tile = choose_tile(problem.rows, problem.columns, plan.lanes, target);
@@ -262,7 +269,8 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, const 
   plan.vectors = tile.vectors;
   plan.registers_for_sums = registers_for_sums(tile.vectors, target);
   // Each size of tile would repeat the code for the terms that a free count leaves over.
-  plan.unroll = terms_per_point(factors.stage()).is_constant() ? 4 : 1;
+  // LLVM would regroup a turn's integer additions into a tree, whose partial sums spill.
+  plan.unroll = terms_per_point(factors.stage()).is_constant() && !adds_apart ? 4 : 1;
   const double compute = block_cycles(problem.rows, problem.columns, tile, plan.lanes) *
                          static_cast<double>(problem.terms * problem.repeats);
   if (!is_static(select_items(domain, plan.row_axes))) {
@@ -276,8 +284,7 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, const 
   }
 
   // A copy at run time pays only if the factor is scattered, or is read by many tiles.
-  const bool is_weight = kernel.buffers[factors.right().buffer].role == Buffer::Role::Weight;
-  if (is_weight || problem.rows > int64_t{8} * tile.rows ||
+  if (problem.right_is_weight || plan.dots.terms > 1 || problem.rows > int64_t{8} * tile.rows ||
       stride_of(kernel, factors.right(), axes[lane_axis]) != Sym(1)) {
     choose_panels(plan, kernel, factors, target, packed_weights);
   }

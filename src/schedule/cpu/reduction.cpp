@@ -46,7 +46,7 @@ class ReductionEmitter {
   }
 
   void run(std::vector<Point>& points) {
-    find_dimensions(points.front());
+    find_dimensions(at_first_member(points.front()));
     for (int set = 0; set < plan_.accumulators; ++set) {
       for (const Point& point : points) totals_.push_back(declare(point.lanes.count));
     }
@@ -77,9 +77,46 @@ class ReductionEmitter {
     builder_.set(total, combine(builder_.get(total), value));
   }
 
+  /// The variable that a dot product runs over.
+  const Sym& member() const { return reduction_.as<expr::Reduction>()->variables.back(); }
+
+  Point at_first_member(const Point& point) const {
+    return plan_.dots.terms > 1 ? point.with({member()}, {0}) : point;
+  }
+
+  /// Each lane becomes a run of lanes, with one for each member.
+  Point with_members_in_lanes(const Point& point) const {
+    const int terms = plan_.dots.terms;
+    Lanes lanes{0, point.lanes.count * terms};
+    const Substitution spread = leaf_to(point.lanes.lane(), lanes.lane() / terms);
+    lanes.active = substitute(point.lanes.active, spread);
+    Point result = point.with({member()}, {lanes.lane() % terms});
+    result.axes = substitute(point.axes, spread);
+    result.lanes = std::move(lanes);
+    return result;
+  }
+
+  Temp add_dot(Temp sums, const Point& point) const {
+    const expr::Read& left = *term_.argument(0).argument(0).as<expr::Read>();
+    const Sym first = vectorizer_.offset(left.buffer, left.indices, at_first_member(point));
+    const Temp lefts =
+        builder_.load(left.buffer, first, plan_.dots.left_type, plan_.dots.terms, {});
+    Point members = with_members_in_lanes(point);
+    return builder_.dot(sums, lefts, vectorizer_.evaluate(term_.argument(1).argument(0), members));
+  }
+
+  Temp add_term(Temp before, Point& point) {
+    if (plan_.dots.terms > 1) return add_dot(before, point);
+    const auto evaluate = [&](const Expr& value) { return vectorizer_.evaluate(value, point); };
+    if (op_ != Op::Add || !term_.is(Op::Mul)) return combine(before, evaluate(term_));
+    return builder_.apply(Op::MulAdd, before.dtype,
+                          {evaluate(term_.argument(0)), evaluate(term_.argument(1)), before});
+  }
+
   /// Joins neighbouring variables into one loop wherever they step through memory as one would.
   void find_dimensions(const Point& point) {
-    const Indices& variables = reduction_.as<expr::Reduction>()->variables;
+    Indices variables = reduction_.as<expr::Reduction>()->variables;
+    if (plan_.dots.terms > 1) variables.pop_back();
     for (auto variable = variables.rbegin(); variable != variables.rend(); ++variable) {
       const Dimension single{{*variable}, {variable->atom()->extent()}};
       if (!dimensions_.empty() && !plan_.row_by_row) {
@@ -239,15 +276,8 @@ class ReductionEmitter {
     const std::vector<Sym>& varying = conditions.varying;
     lanes.active = joined(lanes.active, varying);
     builder_.branch(conditions.uniform, [&] {
-      const auto evaluate = [&](const Expr& value) {
-        return vectorizer_.evaluate(value, update.point);
-      };
       const Temp before = builder_.get(update.total);
-      Temp after =
-          op_ == Op::Add && term_.is(Op::Mul)
-              ? builder_.apply(Op::MulAdd, before.dtype,
-                               {evaluate(term_.argument(0)), evaluate(term_.argument(1)), before})
-              : combine(before, evaluate(term_));
+      Temp after = add_term(before, update.point);
       if (!varying.empty())
         after = builder_.apply(Op::Select, before.dtype,
                                {vectorizer_.mask(varying, lanes), after, before});

@@ -6,6 +6,7 @@
 
 #include "loops/elementary.hpp"
 #include "loops/region.hpp"
+#include "loops/value_ranges.hpp"
 #include "schedule/cpu/boxes.hpp"
 #include "schedule/cpu/chains.hpp"
 #include "schedule/cpu/in_place.hpp"
@@ -44,7 +45,8 @@ class Scheduler {
       result_.kind = "map";
       return std::move(result_);
     }
-    for (Stage& stage : kernel_.stages) stage.value = expand_elementary_functions(stage.value);
+    for (Stage& stage : kernel_.stages)
+      stage.value = cheapen_conversions(expand_elementary_functions(stage.value));
     streamed_ = choose_streamed_outputs(kernel_, target_, setting_);
     plan_stages();
     while (recompute_one()) plan_stages();
@@ -58,6 +60,7 @@ class Scheduler {
     Vectorizer vectorizer(kernel_, builder_);
     InPlaceAnalysis in_place(kernel_);
     for (const Team& team : teams_.all) emit_team(vectorizer, team, in_place);
+    for (const Plan& plan : plans_) provide_for(plan.dots);
     result_.in_place = in_place.pairs();
     result_.function.body = builder_.finish();
     result_.kind = plans_[std::ranges::max(identity_order(plans_.size()), {}, [&](int stage) {
@@ -169,6 +172,11 @@ class Scheduler {
     for (const Sym& extent : extents) size *= upper_bound(extent);
     memory.type.shape = {memory.scope == Scope::Unused ? size : max(size, memory.type.shape[0])};
     memory.scope = std::max(memory.scope, scope);
+  }
+
+  void provide_for(const Dots& dots) {
+    if (dots.uses_extension()) result_.uses_dot_extension = true;
+    if (dots.overread) result_.function.buffers[*dots.overread].type.shape[0] += dots.terms;
   }
 
   /// Gives a region of a stage its place in memory, unless it is part of an output.

@@ -1,5 +1,6 @@
 // Convolutions and matrix products.
 #include "graph/layers.hpp"
+#include "import/onnx/image_layers.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/window.hpp"
 
@@ -11,10 +12,7 @@ Value add_bias(const Node& node, Value sums) {
 }
 
 Value convolution(const Node& node) {
-  const Value x = node.float_input(0);
-  const Value weights = with_fixed_taps(node, node.input(1), x);
-  const Window window = sliding_window(node, x, taps_of(weights), false);
-  return add_bias(node, convolve(x, weights, window.axes, node.integer("group", 1)));
+  return add_bias(node, convolve_by(node, node.float_input(0), node.input(1)));
 }
 
 Value transposed_convolution(const Node& node) {

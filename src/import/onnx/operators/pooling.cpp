@@ -1,5 +1,6 @@
 // Pools over a sliding window, and over all the spatial axes.
 #include "graph/layers.hpp"
+#include "import/onnx/image_layers.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/window.hpp"
 
@@ -55,28 +56,7 @@ Outputs max_pool(const Node& node) {
   return std::vector{maxima, locate(x, maxima, window, column_major)};
 }
 
-/// How many taps of the window at `output` fall in [low, high).
-Sym taps_within(const WindowAxis& axis, const Sym& output, const Sym& low, const Sym& high) {
-  const Sym start = output * axis.stride - axis.padding;
-  return min(ceil_div(high - start, axis.dilation), axis.taps) -
-         max(ceil_div(low - start, axis.dilation), 0);
-}
-
-Value average_pool(const Node& node) {
-  const Value x = node.float_input(0);
-  const Window window = pooling_window(node);
-  const bool counts_padding = node.flag("count_include_pad");
-  Shape shape;
-  Expr count = Scalar::integer(DType::I64, 1);
-  for (int i = 0; i < std::ssize(window.axes); ++i) {
-    const WindowAxis& axis = window.axes[i];
-    const Sym low = counts_padding ? -axis.padding : 0;
-    const Sym high = x.extent(i + 2) + (counts_padding ? window.end_padding[i] : 0);
-    shape.push_back(axis.outputs);
-    count = count * Expr::index(max(taps_within(axis, Sym::axis(i, axis.outputs), low, high), 1));
-  }
-  return pool(Op::Add, x, window.axes) / generate(node.graph(), shape, cast(count, x.dtype()));
-}
+Value average_pool(const Node& node) { return average_by(node, node.float_input(0)); }
 
 /// The p-norm, where `sum` adds up each group of elements.
 Value norm(const Node& node, const std::function<Value(Value)>& sum) {

@@ -1,6 +1,7 @@
 // Conversions between element types: casts, quantisation and its inverse.
 #include <limits>
 
+#include "graph/quantized.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/tensors.hpp"
 #include "support/float_format.hpp"
@@ -118,6 +119,11 @@ Value quantize(const Node& node) {
 
   const Value x = rounded(node.input(0));
   Value steps = rounded(x / aligned(node, rounded(node.input(1)), x, "scale"));
+  if (is_integer(quantized) && size_of(quantized) <= 2) {
+    std::optional<Value> zero;
+    if (node.has_input(2)) zero = zero_point(node, quantized, quantized);
+    return round_to_steps(steps, zero, quantized);
+  }
   if (is_integer(quantized)) steps = apply(Op::Round, {steps});
   if (node.has_input(2)) steps = steps + zero_point(node, quantized, real);
   if (is_float8(quantized) && saturates) return cast_saturating(node, steps, quantized);
@@ -141,9 +147,13 @@ Value dequantize(const Node& node) {
 
 Family quantization_operators() {
   return {
-      {"BitCast", reinterpret},     {"Cast", cast_to},
-      {"CastLike", cast_like},      {"DequantizeLinear", dequantize},
+      {"BitCast", reinterpret},
+      {"Cast", cast_to},
+      {"CastLike", cast_like},
+      {"DequantizeLinear", dequantize},
       {"QuantizeLinear", quantize},
+      {"com.microsoft.DequantizeLinear", dequantize},
+      {"com.microsoft.QuantizeLinear", quantize},
   };
 }
 

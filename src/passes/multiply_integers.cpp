@@ -1,0 +1,310 @@
+// With scales s and zero points z that are the same for all the terms of a sum,
+//   sum((x - zx) sx (w - zw) sw)  is  sum((x - zx) (w - zw)) sx sw
+// and that sum is of integers. A machine multiplies only some types, so each factor is shifted into
+// its type. What is left of the zero points, rx and rw, comes off afterwards:
+//   sum((x - rx) (w - rw))  is  sum(x w) - rx sum(w) - rw sum(x - rx)
+// Every step wraps, so the result is exact whenever it fits.
+#include <algorithm>
+
+#include "graph/quantized.hpp"
+#include "passes/passes.hpp"
+#include "passes/quantized_factor.hpp"
+#include "passes/rewrite.hpp"
+
+namespace ferrule {
+namespace {
+
+/// float32 adds whole numbers exactly up to here, and converts them cheaply up to a quarter of it.
+constexpr double kExactInFloats = 1 << 24;
+constexpr double kExactInIntegers = (int64_t{1} << 31) - 1;
+/// With fewer columns than this, as in a depthwise convolution, no vector shares its left factor.
+constexpr int64_t kLeastColumns = 4;
+constexpr int64_t kMaxPaddingGrowth = 16;
+
+/// A contraction's indices, with its weights on the right.
+class Product {
+ public:
+  Product(Graph& graph, Shape shape, Contract rule)
+      : graph_(&graph),
+        shape_(std::move(shape)),
+        rule_(std::move(rule)),
+        domain_(joined(shape_, rule_.extents)) {}
+
+  const Contract& rule() const { return rule_; }
+
+  Value of(Value left, Value right, DType type) const {
+    return graph_->add(rule_, {left, right}, {type, shape_});
+  }
+
+  /// A scale or a zero point with the shape of the sums, if it is the same for all their terms.
+  std::optional<Value> for_each_sum(Value parameter, const Access& access) const {
+    const auto* view = parameter.node().as<View>();
+    const auto* map = parameter.node().as<Map>();
+    if (map != nullptr && map->body.as<Scalar>() != nullptr)
+      return generate(*graph_, shape_, map->body);
+    if (view != nullptr && !view->access.guards.empty()) return std::nullopt;
+    const Indices indices = view != nullptr
+                                ? substitute(view->access.indices, axes_to(access.indices))
+                                : access.indices;
+    const Value source = view != nullptr ? parameter.operand(0) : parameter;
+    if (has_terms(indices) || !Access::bounded(indices, source.shape()).guards.empty())
+      return std::nullopt;
+    return composed_view(source, shape_, indices);
+  }
+
+  /// For each sum, the sum of one of its factors.
+  Value sum_of(Value factor, const Indices& indices) const {
+    const Access access{indices, joined(rule_.left.guards, rule_.right.guards)};
+    std::vector<int> varying = identity_order(shape_.size());
+    std::erase_if(varying, [&](int axis) { return !access.depends_on(axis_at(axis)); });
+    const AxisChoice choice(shape_, varying);
+    const Indices domain =
+        joined(choice.indices, axes_of(rule_.extents, static_cast<int>(varying.size())));
+    return choice.restore(reduce(cast(factor, DType::I32), choice.shape,
+                                 {Op::Add, rule_.extents, access.substituted(axes_to(domain))}));
+  }
+
+  int64_t columns() const {
+    Sym count = 1;
+    for (int axis = 0; axis < shape_.size(); ++axis) {
+      if (rule_.right.depends_on(axis_at(axis)) && !rule_.left.depends_on(axis_at(axis)))
+        count *= shape_[axis];
+    }
+    return estimate(count);
+  }
+
+  double most_terms() const { return static_cast<double>(product(rule_.extents).highest()); }
+
+  /// Has the left factor read from a padded tensor, which this returns, and so lose its guards.
+  std::optional<Value> pad_left(Value left) {
+    const Indices& indices = rule_.left.indices;
+    if (!rule_.right.guards.empty() ||
+        !std::ranges::is_permutation(rule_.left.guards,
+                                     Access::bounded(indices, left.shape()).guards))
+      return std::nullopt;
+    Shape padded;
+    Indices from;
+    Indices to;
+    for (const Sym& index : indices) {
+      const Interval range = interval_of(index, [](const Atom& leaf) {
+        return leaf.is_index() ? std::optional(Interval{0, leaf.extent() - 1}) : std::nullopt;
+      });
+      padded.push_back(max(range.last - range.first + 1, 0));
+      from.push_back(Sym::axis(static_cast<int>(from.size()), padded.back()) + range.first);
+      to.push_back(index - range.first);
+    }
+    if (typical_count(padded) > kMaxPaddingGrowth * typical_count(left.shape()))
+      return std::nullopt;
+    rule_.left = {to, {}};
+    return view(left, padded, Access::bounded(from, left.shape()),
+                Scalar::integer(left.dtype(), 0));
+  }
+
+ private:
+  Sym axis_at(int axis) const { return Sym::axis(axis, domain_[axis]); }
+
+  bool has_terms(const Indices& indices) const {
+    return std::ranges::any_of(indices, [&](const Sym& index) {
+      return any_leaf(index, [&](const Atom& leaf) {
+        return leaf.is_index() && leaf.number >= std::ssize(shape_);
+      });
+    });
+  }
+
+  static double typical_count(const Shape& shape) {
+    double count = 1;
+    for (const Sym& extent : shape) count *= static_cast<double>(estimate(extent));
+    return count;
+  }
+
+  Graph* graph_;
+  Shape shape_;
+  Contract rule_;
+  Shape domain_;
+};
+
+/// What to take from 8-bit steps to make them of `type`, which also has 8 bits.
+int shift_between(DType steps, DType type) {
+  return is_signed(steps) == is_signed(type) ? 0 : (is_signed(type) ? 128 : -128);
+}
+
+/// The one element of a zero point that is the same everywhere.
+std::optional<Value> as_scalar(Value zero) {
+  if (const auto* map = zero.node().as<Map>(); map != nullptr && map->body.as<Scalar>() != nullptr)
+    return generate(zero.graph(), {}, map->body);
+  const Value source = zero.node().is<View>() ? zero.operand(0) : zero;
+  return product(source.shape()) == 1 ? std::optional(reshape(source, {})) : std::nullopt;
+}
+
+/// A factor in a machine's type, and for each sum what is left of its zero point.
+struct Shifted {
+  Value factor;
+  std::optional<Value> rest;
+};
+
+std::optional<Shifted> shift_right(const Product& product, const QuantizedFactor& w) {
+  if (w.range().fits(DType::I8))
+    return Shifted{w.steps.dtype() == DType::I8 && !w.has_zero() ? w.steps : w.centred(DType::I8)};
+  const std::optional<Value> zero = product.for_each_sum(w.zero, product.rule().right);
+  if (!zero) return std::nullopt;
+  const int shift = shift_between(w.steps.dtype(), DType::I8);
+  return Shifted{shift == 0 ? w.steps : cast(cast(w.steps, DType::I32) - shift, DType::I8),
+                 *zero - shift};
+}
+
+/// int16 holds the whole difference. A byte does not, so its padding must be the zero point.
+Shifted shift_left(Product& product, const QuantizedFactor& x, DType type) {
+  if (x.range().fits(type)) return {x.centred(type)};
+  const std::optional<Value> zero = product.for_each_sum(x.zero, product.rule().left);
+  const int shift = shift_between(x.steps.dtype(), type);
+  if (type == DType::I16 || !zero || !(x.zero_range - StepRange{shift, shift}).fits(type))
+    return {x.centred(DType::I16)};
+  if (product.rule().left.guards.empty())
+    return {cast(cast(x.steps, DType::I32) - shift, type), *zero - shift};
+  const std::optional<Value> fill = as_scalar(*zero);
+  const std::optional<Value> padded = fill ? product.pad_left(x.centred(type)) : std::nullopt;
+  if (!fill || !padded) return {x.centred(DType::I16)};
+  return {*padded + cast(*fill - shift, type), *zero - shift};
+}
+
+std::optional<Value> sum_in_integers(const Product& original, const QuantizedFactor& x,
+                                     const QuantizedFactor& w, DType left_type) {
+  const std::optional<Shifted> right = shift_right(original, w);
+  if (!right) return std::nullopt;
+  Product product = original;
+  const Shifted left = shift_left(product, x, left_type);
+  Value sums = product.of(left.factor, right->factor, DType::I32);
+  if (left.rest)
+    sums = sums - *left.rest * product.sum_of(right->factor, product.rule().right.indices);
+  if (right->rest) {
+    // This reads the factor that the product does, so that only one form of it is stored.
+    Value rows = product.sum_of(left.factor, product.rule().left.indices);
+    if (left.rest) {
+      const Value ones =
+          generate(rows.graph(), left.factor.shape(), Scalar::integer(DType::I32, 1));
+      rows = rows - *left.rest * product.sum_of(ones, product.rule().left.indices);
+    }
+    sums = sums - *right->rest * rows;
+  }
+  return sums;
+}
+
+/// Where each term needs a load of its own, float32 has the quickest multiply-add, and is exact.
+Value sum_in_floats(const Product& product, const QuantizedFactor& x, const QuantizedFactor& w,
+                    double bound, DType type) {
+  const Value sums = product.of(x.centred(DType::F32), w.centred(DType::F32), DType::F32);
+  if (type == DType::F32 || bound >= kExactInFloats / 4) return cast(sums, type);
+  // This leaves the integer in the low bits, which spares the checks of a cast.
+  return map({sums}, [](std::span<const Expr> sum) {
+    const Expr rounder = sum[0].like(kExactInFloats * 3 / 4);
+    return bitcast(sum[0] + rounder, DType::I32) - bitcast(rounder, DType::I32);
+  });
+}
+
+/// Stores 4-bit weights two to a byte, along an axis that the sum runs over.
+Value paired_nibbles(Value steps, const Product& product, size_t rank) {
+  const Indices terms = axes_of(product.rule().extents, static_cast<int>(rank));
+  std::optional<int> best;
+  for (int axis = 0; axis < steps.rank(); ++axis) {
+    if (std::ranges::count(terms, product.rule().right.indices[axis]) > 0 &&
+        steps.extent(axis) % 2 == 0 &&
+        (!best || always_at_most(steps.extent(*best), steps.extent(axis))))
+      best = axis;
+  }
+  if (!best || !is_static(steps.shape())) return steps;
+  const int axis = *best;
+  const int lowest = static_cast<int>(Scalar::lowest(steps.dtype()).as_integer());
+  const auto half = [&](int first) { return slice(steps, axis, first, steps.extent(axis) / 2, 2); };
+  const Value bytes = map({half(0), half(1)}, [&](std::span<const Expr> pair) {
+    const Expr low = cast(pair[0], DType::I32);
+    const Expr high = cast(pair[1], DType::I32);
+    return cast(low + high * low.like(16) - low.like(17 * lowest), DType::U8);
+  });
+  return cast(unpack_bits(bytes, axis, 4, steps.extent(axis)), DType::I32) + lowest;
+}
+
+/// Weights that stay packed beside float activations. A scale is cheaper outside the sum.
+std::optional<Value> decode_in_sum(const Rewrite& step, const Product& product, Value left,
+                                   QuantizedFactor w) {
+  if (step.node.type.dtype != DType::F32 || constant_viewed_by(w.steps) == nullptr)
+    return std::nullopt;
+  if (width_of(w.steps.dtype()) == 4)
+    w.steps = paired_nibbles(w.steps, product, step.node.type.shape.size());
+  const Value centred = w.centred(DType::F32);
+  if (w.rounding) {
+    const Value exact = w.scale ? centred * *w.scale : centred;
+    return product.of(left, cast(cast(exact, *w.rounding), DType::F32), DType::F32);
+  }
+  if (!w.scale) return product.of(left, centred, DType::F32);
+  const std::optional<Value> scale = product.for_each_sum(*w.scale, product.rule().right);
+  return scale ? product.of(left, centred, DType::F32) * *scale
+               : product.of(left, centred * *w.scale, DType::F32);
+}
+
+std::optional<Value> multiply_steps(const Product& product, const QuantizedFactor& x,
+                                    const QuantizedFactor& w, DType type, DType left_type) {
+  std::optional<Value> scale;
+  for (const auto& [factor, access] :
+       {std::pair(&x, &product.rule().left), std::pair(&w, &product.rule().right)}) {
+    if (!factor->scale) continue;
+    const std::optional<Value> own = product.for_each_sum(*factor->scale, *access);
+    if (!own) return std::nullopt;
+    scale = scale ? *scale * *own : *own;
+  }
+  // A sum of floats would not wrap.
+  const double bound =
+      product.most_terms() * static_cast<double>(x.range().magnitude() * w.range().magnitude());
+  if (type == DType::F32 && bound > kExactInIntegers) return std::nullopt;
+
+  const std::optional<Value> sums = product.columns() < kLeastColumns && bound <= kExactInFloats
+                                        ? sum_in_floats(product, x, w, bound, type)
+                                        : sum_in_integers(product, x, w, left_type);
+  if (!sums) return std::nullopt;
+  return scale ? cast(*sums, type) * *scale : cast(*sums, type);
+}
+
+std::optional<Value> multiply(const Rewrite& step, Contract rule, DType left_type) {
+  const DType type = step.node.type.dtype;
+  if (type != DType::I32 && type != DType::F32) return std::nullopt;
+  Value left = step.operands[0];
+  std::optional<QuantizedFactor> x = match_quantized(left);
+  std::optional<QuantizedFactor> w = match_quantized(step.operands[1]);
+  const auto is_weight = [](const std::optional<QuantizedFactor>& factor) {
+    return factor && constant_viewed_by(factor->steps) != nullptr;
+  };
+  if (is_weight(x) && !is_weight(w) && rule.left.guards.empty()) {
+    left = step.operands[1];
+    std::swap(x, w);
+    std::swap(rule.left, rule.right);
+  }
+  if (!w) return std::nullopt;
+  const Product product(step.graph, step.node.type.shape, std::move(rule));
+  const auto has_bytes = [](const QuantizedFactor& factor) {
+    return width_of(factor.steps.dtype()) == 8 && !factor.rounding;
+  };
+  if (x && has_bytes(*x) && has_bytes(*w)) {
+    if (const std::optional<Value> sums = multiply_steps(product, *x, *w, type, left_type))
+      return sums;
+  }
+  return decode_in_sum(step, product, left, *w);
+}
+
+bool has_steps(const Graph& graph) {
+  return std::ranges::any_of(identity_order(graph.size()), [&](NodeId id) {
+    return is_integer(graph[id].type.dtype) && size_of(graph[id].type.dtype) == 1;
+  });
+}
+
+}  // namespace
+
+Graph multiply_integers(const Graph& graph, DType left_type) {
+  if (!has_steps(graph)) return graph;
+  return simplify(rewrite(graph, [&](const Rewrite& step) {
+    const auto* rule = step.node.as<Contract>();
+    const std::optional<Value> sums =
+        rule != nullptr ? multiply(step, *rule, left_type) : std::nullopt;
+    return sums ? *sums : step.keep();
+  }));
+}
+
+}  // namespace ferrule

@@ -1,0 +1,264 @@
+// Products of quantised tensors, with every kind of zero point, on every kind of dot product.
+#include "graph/quantized.hpp"
+
+#include <gmock/gmock.h>
+
+#include "driver/pipeline.hpp"
+#include "graph/evaluate.hpp"
+#include "graph/layers.hpp"
+#include "graph/print.hpp"
+#include "passes/passes.hpp"
+#include "runtime/formats/cpu.hpp"
+#include "support/dot_product.hpp"
+#include "tests/harness/case_builder.hpp"
+#include "tests/runtime/helpers.hpp"
+
+namespace ferrule::harness {
+namespace {
+
+std::vector<Target> all_targets() {
+  std::vector<Target> targets = runnable_targets();
+  for (const char* name : {"aarch64+dotprod", "aarch64", "aarch64+dotprod", "opencl"})
+    targets.push_back(find_target(name));
+  for (const char* name : {"x86-64-v3+vnni", "x86-64-v4+vnni"}) {
+    const Target target = find_target(name);
+    if (std::ranges::all_of(target.features, formats::cpu_has)) targets.push_back(target);
+  }
+  return targets;
+}
+
+/// Steps from all over a type's range, or only from its two ends.
+Array steps_of(Random& random, DType type, const Shape& shape, bool is_extreme = false) {
+  const int64_t low = Scalar::lowest(type).as_integer();
+  const int64_t high = Scalar::highest(type).as_integer();
+  const Array steps(type, extents_of(shape));
+  for (int64_t i = 0; i < steps.size(); ++i) {
+    const int64_t step = is_extreme ? random.one_of({low, high}) : random.between(low, high);
+    set_element(steps, i, Scalar::integer(type, step));
+  }
+  return steps;
+}
+
+class QuantizedCase : public CaseBuilder {
+ public:
+  using CaseBuilder::CaseBuilder;
+
+  DType byte_type() { return random().one_of({DType::I8, DType::U8}); }
+
+  /// A constant or an input, with a zero point that is absent, single, or one for each index along
+  /// `axis`.
+  Value factor(const Shape& shape, bool is_weight, std::optional<int> axis = {}) {
+    const DType type = byte_type();
+    const bool is_extreme = random().one_in(4);
+    const Array values = steps_of(random(), type, shape, is_extreme);
+    const Value steps = is_weight ? weights(values) : input(values);
+    if (random().one_in(3)) return centred(steps, std::nullopt);
+    if (!axis || random().one_in(2)) return centred(steps, weights(steps_of(random(), type, {})));
+    const Value zeros = weights(steps_of(random(), type, {shape[*axis]}));
+    return centred(steps, along_axis(zeros, *axis, steps.rank()));
+  }
+
+  Value convolution() {
+    const int spatial = random().one_of({1, 2, 2, 2});
+    const int64_t groups = random().one_of({1, 1, 1, 2, 11});
+    const int64_t depth = random().one_of({1, 1, 2, 3, 4, 7, 16, 33});
+    const int64_t filters = groups * random().one_of({1, 1, 2, 5, 8, 16, 17, 41});
+    Shape shape{random().one_of({1, 1, 2}), groups * depth};
+    for (int axis = 0; axis < spatial; ++axis) shape.emplace_back(random().between(1, 13));
+    Value x = factor(shape, false);
+    if (random().one_in(2)) {
+      std::vector<int> order = identity_order(x.rank());
+      std::ranges::rotate(order, order.begin() + 1);
+      std::swap(order.front(), order.back());
+      x = transpose(factor(select_items(shape, order), false), inverse_order(order));
+    }
+    const std::vector<WindowAxis> taps = window(x, spatial);
+    Shape filter{filters, depth};
+    for (const WindowAxis& axis : taps) filter.push_back(axis.taps);
+    return convolve(x, factor(filter, true, 0), taps, groups);
+  }
+
+  Value matrix_product() {
+    const int64_t rows = random().one_of({1, 2, 5, 7, 49, 100});
+    const int64_t terms = random().one_of({1, 2, 3, 5, 8, 31, 64, rows < 10 ? 3000 : 130});
+    const int64_t columns = random().one_of({1, 3, 4, 9, 16, 35, 130});
+    const bool is_batch = random().one_in(4);
+    const Value a = random().one_in(4) ? transpose(factor({terms, rows}, false, 1), {1, 0})
+                                       : factor({2, rows, terms}, random().one_in(8), 1);
+    return matmul(
+        a, is_batch ? factor({2, terms, columns}, false, 2) : factor({terms, columns}, true, 1));
+  }
+
+  Value sums() { return random().one_in(2) ? convolution() : matrix_product(); }
+
+  /// Weights whose scales are for blocks along the sum.
+  Value block_weights(DType type, int64_t terms, int64_t columns, int64_t block) {
+    const Shape shape{terms, columns};
+    const auto spread = [&](Array blocks) {
+      const Indices axes = axes_of(shape);
+      return view(constant(graph(), std::move(blocks)), shape, {axes[0] / block, axes[1]});
+    };
+    const Shape blocks{ceil_div(Sym(terms), block), columns};
+    Value steps = cast(constant(graph(), steps_of(random(), type, shape)), DType::F32);
+    if (random().one_in(2))
+      steps = steps - cast(spread(steps_of(random(), type, blocks)), DType::F32);
+    return steps * spread(array(DType::F32, blocks, {0.001, 0.002}));
+  }
+};
+
+TEST(IntegerProducts, AreExactOnEveryTarget) {
+  const std::vector<Target> targets = all_targets();
+  for (const int seed : seeds(36)) {
+    QuantizedCase builder(seed);
+    const Case example = builder.finish({builder.sums()});
+    const Target& target = targets[seed % targets.size()];
+    EXPECT_EQ(find_fault(example, target), std::nullopt)
+        << "seed " << seed << " on " << describe(target) << "\n"
+        << to_string(example.graph);
+  }
+}
+
+// This covers the form that VNNI takes on a machine that has none.
+TEST(IntegerProducts, KeepTheirValuesInEveryLeftType) {
+  for (const int seed : seeds(30)) {
+    QuantizedCase builder(seed);
+    const Case example = builder.finish({builder.sums()});
+    const DType left_type = std::array{DType::U8, DType::I8, DType::U8, DType::I16}.at(seed % 4);
+    EXPECT_EQ(evaluate(optimize(example.graph, {}, left_type), example.inputs),
+              evaluate(example.graph, example.inputs))
+        << "seed " << seed;
+  }
+}
+
+TEST(IntegerProducts, NeverSaturate) {
+  constexpr int64_t kTerms = 1024;
+  CaseBuilder builder(0);
+  const Value x = builder.input(Array::of({3, kTerms}, std::vector<uint8_t>(3 * kTerms, 255)));
+  const Value w =
+      constant(builder.graph(), Array::of({kTerms, 16}, std::vector<int8_t>(kTerms * 16, -128)));
+  const Case example = builder.finish({matmul(centred(x, {}), centred(w, {}))});
+  for (const Target& target : all_targets()) {
+    EXPECT_THAT(compile_and_run(example, target).at(0).elements<int32_t>(),
+                testing::Each(255 * -128 * kTerms))
+        << describe(target);
+  }
+}
+
+TEST(IntegerProducts, OfFloatsThatWouldWrapStayFloats) {
+  constexpr int64_t kTerms = 70'000;
+  CaseBuilder builder(0);
+  const Value x = builder.input(Array::of({1, kTerms}, std::vector<uint8_t>(kTerms, 255)));
+  const Value w =
+      constant(builder.graph(), Array::of({kTerms, 4}, std::vector<int8_t>(kTerms * 4, -128)));
+  const Case example = builder.finish({matmul(cast(x, DType::F32), cast(w, DType::F32))});
+  EXPECT_THAT(compile_and_run(example, find_target("native")).at(0).elements<float>(),
+              testing::Each(testing::FloatNear(255.F * -128 * kTerms, 1e6)));
+}
+
+/// The assembly of all a graph's kernels.
+std::string assembly_of(const Graph& graph, const char* target) {
+  const test::TemporaryFolder folder;
+  compile_graph(graph, find_target(target), {.dump_ir = folder.path()});
+  std::string text;
+  for (const auto& file : std::filesystem::directory_iterator(folder / "kernels")) {
+    if (file.path().extension() == ".s") text += test::contents(file);
+  }
+  return text;
+}
+
+TEST(IntegerProducts, UseEachTargetsInstruction) {
+  QuantizedCase builder(0);
+  const auto real = [&](const Shape& shape, bool is_weight) {
+    const Array steps = steps_of(builder.random(), DType::I8, shape);
+    const Value x = is_weight ? constant(builder.graph(), steps) : builder.input(steps);
+    return (cast(x, DType::F32) - (is_weight ? 0 : 3)) * 0.5;
+  };
+  const Case example = builder.finish({matmul(real({24, 64}, false), real({64, 64}, true))});
+  for (const auto& [target, instruction] : {std::pair{"x86-64-v2", "pmaddwd\t"},
+                                            {"x86-64-v3", "vpmaddwd\t[^\n]*ymm"},
+                                            {"x86-64-v4", "vpmaddwd\t[^\n]*zmm"},
+                                            {"x86-64-v3+vnni", "vex.\tvpdpbusd\t[^\n]*ymm"},
+                                            {"x86-64-v4+vnni", "vpdpbusd\t[^\n]*zmm"},
+                                            {"aarch64", "smlal"},
+                                            {"aarch64+dotprod", "sdot\t"}}) {
+    EXPECT_THAT(assembly_of(example.graph, target), testing::ContainsRegex(instruction)) << target;
+  }
+}
+
+TEST(IntegerProducts, AreAllThatNeedAnExtension) {
+  if (formats::cpu_has("avxvnni") || !formats::cpu_has("avx2")) GTEST_SKIP() << "needs plain AVX2";
+  const Target target = find_target("x86-64-v3+vnni");
+  QuantizedCase floats(0);
+  const Value x = floats.input(DType::F32, {8, 8});
+  EXPECT_EQ(find_fault(floats.finish({matmul(x, x)}), target), std::nullopt);
+  QuantizedCase integers(0);
+  const Value steps = integers.factor({8, 8}, false);
+  EXPECT_REFUSED(compile_and_run(integers.finish({matmul(steps, steps)}), target), "avxvnni");
+}
+
+TEST(NarrowWeights, AreDecodedInTheirKernel) {
+  const std::vector<Target> targets = all_targets();
+  for (const int seed : seeds(12)) {
+    QuantizedCase builder(seed);
+    Random& random = builder.random();
+    const DType type = random.one_of({DType::I4, DType::U4, DType::I8, DType::U8});
+    const int64_t block = random.one_of({16, 32, 256});
+    const int64_t terms = random.one_of({256, 256, 255, 264});
+    const int64_t columns = random.one_of({72, 77, 128});
+    const Value x = builder.input(DType::F32, {random.one_of({1, 7}), terms});
+    const Value weights =
+        random.one_in(4)
+            ? cast(constant(builder.graph(), builder.array(random.one_of({DType::F16, DType::BF16}),
+                                                           {terms, columns})),
+                   DType::F32)
+            : builder.block_weights(type, terms, columns, block);
+    const Target& target = targets[seed % targets.size()];
+    EXPECT_EQ(find_fault(builder.finish({matmul(x, weights)}), target), std::nullopt)
+        << "seed " << seed << " on " << describe(target);
+  }
+}
+
+TEST(NarrowWeights, StayPacked) {
+  constexpr int64_t kSide = 512;
+  constexpr int64_t kBlock = 128;
+  for (const DType type : {DType::I4, DType::U8}) {
+    for (const char* target : {"native", "opencl"}) {
+      QuantizedCase builder(1);
+      const Value x = builder.input(DType::F32, {Sym(3), kSide});
+      const Case example =
+          builder.finish({matmul(x, builder.block_weights(type, kSide, kSide, kBlock))});
+      // The rest is for the blocks' scales and zero points, and for the last panel's padding.
+      EXPECT_LE(compile_graph(example.graph, find_target(target), {}).summary.weight_bytes,
+                kSide * kSide * width_of(type) / 8 * 5 / 4)
+          << name_of(type) << " on " << target;
+    }
+  }
+}
+
+// The cheaper conversions must give the very bits that the casts would.
+TEST(Steps, RoundAndComeBackExactly) {
+  const std::vector<Target> targets = all_targets();
+  for (const int seed : seeds(18)) {
+    CaseBuilder builder(seed);
+    Random& random = builder.random();
+    const DType type = random.one_of({DType::I8, DType::U8, DType::I16, DType::U16, DType::I4});
+    const auto zero = [&] { return builder.weights(steps_of(random, type, {})); };
+    std::vector<float> numbers{NAN, INFINITY, -INFINITY, -0.F, 3e9, -3e9, 1e-30F, -0.25};
+    for (int i = -600; i < 600; ++i) numbers.push_back(static_cast<float>(i) / 2);
+    const Value x = builder.input(Array::of({std::ssize(numbers)}, numbers));
+    const Value own = zero();
+    const Value steps = round_to_steps(x, own, type);
+    const Value other = random.one_in(2) ? own : zero();
+    const DType wide = random.one_of({DType::F32, DType::F32, DType::I16, DType::U8});
+    const Value back = wide == DType::F32 && random.one_in(2)
+                           ? cast(steps, wide) - cast(other, wide)
+                           : cast(centred(steps, other), wide);
+    const Case example = builder.finish({back});
+    EXPECT_EQ(compile_and_run(example, targets[seed % targets.size()]),
+              evaluate(example.graph, example.inputs))
+        << "seed " << seed;
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::harness
