@@ -7,10 +7,9 @@ prepared = ferrule.backend.prepare(model)
 from __future__ import annotations
 
 import collections
-import itertools
 import os
 import threading
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ import onnx
 from onnx.backend import base
 
 import ferrule
+from ferrule._disputes import refuse_disputed
 
 __all__ = [
     "Backend",
@@ -33,9 +33,6 @@ Source = onnx.ModelProto | bytes | str | os.PathLike[str]
 
 _TARGETS = {"CPU": "native", "CUDA": "cuda"}
 _CACHE_SIZE = 64
-_RANDOM = {"Bernoulli", "Multinomial"} | {
-    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
-}
 
 
 class PreparedModel(base.BackendRep):
@@ -45,11 +42,11 @@ class PreparedModel(base.BackendRep):
     it has then. Another value compiles the model again, and the latest 64 versions are kept.
     """
 
-    def __init__(self, source: Source, *, random: bool = False, **options: Any) -> None:
+    def __init__(self, source: Source, *, strict: bool = True, **options: Any) -> None:
         self._source, model = _read(source)
         graph = model.graph
-        if not random:
-            _refuse_random(itertools.chain(graph.node, *(each.node for each in model.functions)))
+        if strict:
+            refuse_disputed(model)
         self._options = options
         given = options.get("constants") or {}
         weights = {tensor.name for tensor in graph.initializer}
@@ -135,7 +132,7 @@ class PreparedModel(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """The devices are "CPU" and "CUDA". Keywords but `random` are options of ferrule.compile()."""
+    """The devices are "CPU" and "CUDA". Keywords but `strict` are options of ferrule.compile()."""
 
     @classmethod
     def prepare(cls, model: Source, device: str = "CPU", **kwargs: Any) -> PreparedModel:
@@ -208,18 +205,6 @@ def _read(source: Source) -> tuple[bytes | str | os.PathLike[str], onnx.ModelPro
         return source, onnx.load(source, load_external_data=False)
     except Exception as error:
         raise ferrule.Error(f"the model cannot be read: {error}") from error
-
-
-def _refuse_random(nodes: Iterable[onnx.NodeProto]) -> None:
-    """This interface is used to compare results with stored ones, which no sample can match."""
-    for node in nodes:
-        if node.op_type in _RANDOM and node.domain in ("", "ai.onnx"):
-            raise ferrule.Error(
-                f"{node.op_type} draws random numbers, which differ from those of any other "
-                "backend; pass random=True to accept that"
-            )
-        for attribute in node.attribute:
-            _refuse_random(attribute.g.node)
 
 
 def _declare(name: str, array: np.ndarray[Any, Any]) -> onnx.ValueInfoProto:

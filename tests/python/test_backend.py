@@ -109,7 +109,7 @@ def test_random_numbers_must_be_asked_for():
     model = parse("g (float[2] x) => (float y) { y = Bernoulli(x) }")
     with pytest.raises(ferrule.Error, match="Bernoulli draws random numbers"):
         backend.prepare(model)
-    assert_same(backend.run_model(model, f32([0, 1]), random=True), [f32([0, 1])])
+    assert_same(backend.run_model(model, f32([0, 1]), strict=False), [f32([0, 1])])
 
 
 def test_onnx_own_runner_accepts_it():

@@ -18,6 +18,7 @@ from onnx_models import (
     assert_close,
     documented_operators,
     loosened,
+    onnx_runtime,
     sample,
     sources_of,
 )
@@ -27,12 +28,17 @@ import ferrule.backend
 TESTS = {test.name: test for test in load_model_tests(kind="node")}
 OPERATORS = documented_operators()
 
+# For these the specification, ONNX Runtime and later releases of the tests may give other values.
+DISPUTED = [
+    r"test_resize_.*_scales_(linear|cubic)_align_corners",
+    r"test_attention_.*_qk_matmul_softcap",
+    r"test_qlinearmatmul_.*_int8_.*",
+]
+
 # What the documented restrictions rule out, and the words that say so.
 REFUSED = {
     r"test_training_dropout(_default)?(_mask)?": "training_mode is not supported",
-    # The specification, ONNX Runtime and later releases of these tests all give other values.
-    r"test_resize_downsample_scales_(linear|cubic)_align_corners": "align_corners is ambiguous",
-    r"test_attention_.*_qk_matmul_softcap": "qk_matmul_output_mode 2 is ambiguous",
+    **dict.fromkeys(DISPUTED, "onnx 1.21's reference"),
     r"test_maxunpool_export_with_output_shape": "output_shape other than",
     # Its results come from an epsilon that is neither in its model nor the default.
     r"test_adam_multiple": "the attribute 'epsilon' is missing",
@@ -100,6 +106,16 @@ def test_node(name):
     else:
         with pytest.raises(ferrule.Error, match=REASONS[name]):
             ferrule.backend.run_model(model, inputs)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in TESTS if re.fullmatch("|".join(DISPUTED), name) and "16" not in name]
+)
+def test_a_disputed_node_agrees_with_onnx_runtime(name):
+    model = model_of_test(name)
+    inputs = tensors(name, "input", model.graph.input)
+    actual = ferrule.backend.run_model(model, inputs, strict=False)
+    assert_close(actual, onnx_runtime(model, inputs))
 
 
 @pytest.mark.parametrize("name", sample(PASSING, 60))

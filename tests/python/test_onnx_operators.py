@@ -83,9 +83,8 @@ def resizes(rng):
     methods += [{"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1}]
     for kind, method in itertools.product([*coordinates, "asymmetric"], methods):
         attributes = {"coordinate_transformation_mode": kind, **method}
-        opset = 18 if kind == "align_corners" else 19  # From 19 on, a fraction is refused.
         for scales in ([2, 3], [0.6, 1.75]):
-            yield Case("Resize", IMAGE, None, f32([1, 1, *scales]), opset=opset, **attributes)
+            yield Case("Resize", IMAGE, None, f32([1, 1, *scales]), **attributes)
         sizes = i64([2, 4, rng.randint(1, 16), rng.randint(1, 16)])
         yield Case("Resize", IMAGE, None, None, sizes, **attributes)
     for mode, scales in itertools.product(["nearest", "linear"], [[2.0, 2.0], [1.5, 2.5]]):

@@ -31,7 +31,7 @@ def test_grouped_causal_attention_with_a_cache(stage):
     results = ["y", "present_k", "present_v", "scores"]
     attributes = {"q_num_heads": 4, "kv_num_heads": 2, "softcap": 2.0, "is_causal": 1}
     node = make_node("Attention", list(shapes), results, qk_matmul_output_mode=stage, **attributes)
-    source = model_of([node], shapes, results, opset=25 if stage in (1, 2) else 23)
+    source = model_of([node], shapes, results, opset=23)
     model = ferrule.compile(source)
     for batch, steps, past in SIZES:
         inputs = arrays_for(shapes, batch=batch, steps=steps, past=past, total=past + steps)

@@ -86,10 +86,7 @@ int64_t shown_stage(const Node& node, bool is_capped, bool is_masked) {
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) reject("'qk_matmul_output_mode' must be from 0 to 3, not {}", stage);
   if (node.opset() > 24 || !node.wants_output(3) || stage == 0 || stage == 3) return stage;
-  if (is_capped && is_masked) {
-    reject("qk_matmul_output_mode {} is ambiguous in opset {}, with both a softcap and a mask",
-           stage, node.opset());
-  }
+  if (is_capped && is_masked) return stage;
   return 2;  // After whichever of the two it has.
 }
 

@@ -149,20 +149,6 @@ bool is_given(const Node& node, int position) {
   return node.has_input(position) && !is_empty(node.input(position).shape());
 }
 
-/// From opset 19, ONNX's tests align the corners of an output whose length has a fraction, and its
-/// specification those of the actual output. Either answer would be wrong for someone.
-void require_undisputed_corners(const Node& node, const ResizedAxis& axis) {
-  if (node.opset() < 19 || axis.scale.known >= 1) return;
-  Graph& graph = node.graph();
-  const Value scale = axis.scale.in(graph);
-  const Value is_whole = equal(real_size(graph, axis.from) * scale, real_size(graph, axis.to));
-  require_true(
-      node, apply(Op::Or, less_equal(1, scale), is_whole),
-      fmt::format("align_corners is ambiguous where a scale shrinks axis {} to a fraction; "
-                  "give sizes in place of scales",
-                  axis.axis));
-}
-
 std::vector<ResizedAxis> resized_axes(const Node& node, const Method& method) {
   const Value x = node.input(0);
   const std::vector<int> axes =
@@ -174,9 +160,6 @@ std::vector<ResizedAxis> resized_axes(const Node& node, const Method& method) {
   std::vector<ResizedAxis> result;
   if (is_given(node, 2)) {
     result = scaled_axes(node, axes, reals_of(node, 2, "scales", axes.size()));
-    for (const ResizedAxis& axis : result) {
-      if (method.coordinates == "align_corners") require_undisputed_corners(node, axis);
-    }
   } else {
     const Shape sizes = node.known_shape(3, "sizes", axes.size());
     for (size_t i = 0; i < axes.size(); ++i) result.push_back(sized_axis(node, axes[i], sizes[i]));
