@@ -77,7 +77,7 @@ Expr round_magnitude(const Expr& magnitude, DType type) {
     return select(less(magnitude, word(kLeastPowerOfTwo * 3 / 2)), word(0),
                   (magnitude + word(half)) >> shift);
   }
-  const Expr rounded = (magnitude + word(half - 1) + (magnitude >> shift & 1)) >> shift;
+  Expr rounded = (magnitude + word(half - 1) + (magnitude >> shift & 1)) >> shift;
   if (type == DType::BF16) return rounded;
 
   // Adding this leaves a subnormal's code in the low bits of the sum, rounded by the hardware.
