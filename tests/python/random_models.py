@@ -81,6 +81,8 @@ def second_opinion(model, feeds):
 
 def evaluate(node, opset, operands, widens, oracle=reference):
     """With `widens`, floats of 16 bits are computed in float32 and rounded once."""
+    if node.op_type in ("QLinearConv", "QLinearMatMul"):
+        return [quantised_product(node, opset, *operands)]
     narrow = [x.dtype for x in operands if widens and is_float(x.dtype) and x.itemsize == 2]
     feeds = {
         name: x.astype(np.float32) if x.dtype in narrow else x.copy()
@@ -94,6 +96,24 @@ def evaluate(node, opset, operands, widens, oracle=reference):
     if narrow and operands[0].dtype in narrow and results[0].dtype == np.float32:
         results[0] = results[0].astype(operands[0].dtype)
     return results
+
+
+def quantised_product(node, opset, x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, bias=0):
+    """By its definition. The evaluator's wraps, and rounds after it adds the zero point."""
+    product = helper.make_node(node.op_type.removeprefix("QLinear"), ["x", "w"], ["y"])
+    product.attribute.extend(node.attribute)
+
+    def per_filter(values):
+        """Lined up with the axis of `w` that has the filters."""
+        return np.reshape(values, [-1] + [1] * (w.ndim - 1) * (product.op_type == "Conv"))
+
+    factors = x.astype(np.float64) - x_zero, w.astype(np.float64) - per_filter(w_zero)
+    (sums,) = evaluate(product, opset, factors, False)
+    of_bias, of_scale = (per_filter(each) for each in (bias, w_scale))
+    if product.op_type == "Conv":
+        of_bias, of_scale = of_bias[..., 0], of_scale[..., 0]
+    steps = np.rint((sums + of_bias) * of_scale * x_scale / scale) + zero
+    return np.clip(steps, np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max).astype(zero.dtype)
 
 
 def finite(x):
@@ -409,7 +429,9 @@ class RandomModel:
     def find_fault(self, **options):
         copies = {name: x.copy() for name, x in self.inputs.items()}
         try:
-            actual = ferrule.backend.run_model(self.model, copies, **self.options | options)
+            actual = ferrule.backend.run_model(
+                self.model, copies, strict=False, **self.options | options
+            )
         except RuntimeError as error:
             return f"it fails: {error}"
         for name, x in self.inputs.items():
