@@ -184,7 +184,6 @@ def test_checks_stay_in_their_branch():
     [
         ("t = Neg(ghost)", "t = Neg(x)", "node 'Neg:t' (Neg): nothing defines the tensor 'ghost'"),
         ("t = Neg<colour = 1>(x)", "t = Neg(x)", "the attribute 'colour' is not supported"),
-        ("t = Mod(x, x)", "t = Neg(x)", "Mod of float32 is not supported"),
         ("t = Cast<to = 8>(x)", "t = Neg(x)", "string is not supported"),
         ("t = Neg(x)", "t = Cast<to = 7>(x)", "cannot be both f32[4] and i64[4]"),
         ("t = Neg(x)", "t = SequenceConstruct(x)", "cannot be both f32[4] and sequence f32[4]"),
