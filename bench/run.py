@@ -13,6 +13,7 @@ import exports
 import footprint
 import generation
 import kernels
+import large_model
 import latency
 import pretrained
 import report
@@ -41,6 +42,7 @@ SUITES: dict[str, tuple[str, Measure]] = {
         "Composite kernels",
         lambda _, given: kernels.run(given.descriptions, given.seconds),
     ),
+    "large": ("Models over 2 GB", lambda bench, _: large_model.run(bench.scratch)),
     "size": ("Code size", lambda *_: size.run()),
 }
 GROUPS = {

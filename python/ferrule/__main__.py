@@ -10,6 +10,7 @@ def main() -> None:
     command = Path(__file__).parent / "bin" / "ferrule"
     # Python ignores this signal, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.environ.setdefault("FERRULE_PYTHON", sys.executable)  # Where `verify` finds its peer.
     os.execv(command, ["ferrule", *sys.argv[1:]])
 
 

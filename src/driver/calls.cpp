@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/release.hpp"
 #include "loops/lower.hpp"
 #include "loops/lower_extern.hpp"
 #include "support/parallel.hpp"
@@ -42,17 +43,26 @@ class CallScheduler {
     }
   }
 
-  void finish(const CompileOptions& options) {
+  void bind_arguments() {
     kernels_.generate();
     for (const Pending& pending : pending_) bind_arguments(pending);
-    const auto pack_one = [&](size_t index) {
-      const Packing& packing = packings_[index];
-      const Array packed = pack(*packing.source, packing.steps);
-      for (const auto& [call, position] : packing.uses) call->inputs[position] = packed;
-    };
-    parallel_for(packings_.size(), pack_one, [&](size_t done) {
-      if (options.progress) options.progress({"packing weights", done, packings_.size()});
-    });
+  }
+
+  /// A weight is held twice while it is packed, so only so many bytes are packed at once.
+  void pack_weights(const CompileOptions& options) {
+    constexpr size_t kBatchBytes = 256 << 20;
+    for (size_t first = 0, end = 0; first < packings_.size(); first = end) {
+      for (size_t bytes = 0; end < packings_.size() && bytes < kBatchBytes; ++end)
+        bytes += packings_[end].source.bytes().size();
+      const auto pack_one = [&](size_t index) {
+        Packing& packing = packings_[first + index];
+        const Array packed = pack(std::move(packing.source), packing.steps);
+        for (const auto& [call, position] : packing.uses) call->inputs[position] = packed;
+      };
+      parallel_for(end - first, pack_one, [&](size_t done) {
+        if (options.progress) options.progress({"packing weights", first + done, packings_.size()});
+      });
+    }
   }
 
  private:
@@ -63,7 +73,7 @@ class CallScheduler {
   };
 
   struct Packing {
-    const Array* source;
+    Array source;
     std::vector<PackingStep> steps;
     std::vector<std::pair<KernelCall*, size_t>> uses;  ///< With a position among the inputs.
   };
@@ -86,10 +96,10 @@ class CallScheduler {
     std::vector<size_t>& earlier = packings_of_[source.bytes().data()];
     for (const size_t index : earlier) {
       Packing& packing = packings_[index];
-      if (packing.source->shape() == source.shape() && packing.steps == steps) return packing;
+      if (packing.source.shape() == source.shape() && packing.steps == steps) return packing;
     }
     earlier.push_back(packings_.size());
-    return packings_.emplace_back(Packing{&source, steps});
+    return packings_.emplace_back(Packing{source, steps});
   }
 
   static TensorType in_graph_sizes(TensorType type, const LoweredGroup& group) {
@@ -113,7 +123,7 @@ class CallScheduler {
       if (packed != schedule.packed_weights.end()) {
         const Array& source = (*pending.graph)[nodes[packed->source]].as<Constant>()->value;
         packing_of(source, packed->steps).uses.emplace_back(&call, call.inputs.size());
-        call.inputs.emplace_back();
+        call.inputs.emplace_back(KernelCall::Sizes());  // Until it is packed.
       } else if (buffer >= nodes.size()) {
         call.inputs.emplace_back(in_graph_sizes(type, pending.group));
       } else if (kernel.buffers[buffer].role != Buffer::Role::Output) {
@@ -137,15 +147,37 @@ class CallScheduler {
   std::map<const std::byte*, std::vector<size_t>> packings_of_;
 };
 
+/// For each node, whether the program reads it as it is, and not only packed.
+std::vector<bool> read_unpacked(const ScheduledGraph& scheduled) {
+  const Graph& graph = *scheduled.graph;
+  std::vector<bool> is_read(graph.size());
+  for (const Graph::Output& output : graph.outputs()) is_read[output.node] = true;
+  for (const ScheduledGraph::Step& step : scheduled.steps) {
+    if (!step.call) {
+      for (const NodeId operand : graph[step.node].operands) is_read[operand] = true;
+      continue;
+    }
+    for (const KernelCall::Input& input : step.call->inputs) {
+      if (const auto* id = std::get_if<NodeId>(&input)) is_read[*id] = true;
+    }
+  }
+  return is_read;
+}
+
 }  // namespace
 
-std::vector<ScheduledGraph> schedule_graphs(std::span<const PlacedGraph> graphs, KernelSet& kernels,
+std::vector<ScheduledGraph> schedule_graphs(std::span<PlacedGraph> graphs, KernelSet& kernels,
                                             const CompileOptions& options, Dump& dump) {
   std::vector<ScheduledGraph> results(graphs.size());
   CallScheduler scheduler(kernels, dump);
   for (size_t i = 0; i < graphs.size(); ++i)
     scheduler.add(graphs[i].graph, graphs[i].devices, results[i]);
-  scheduler.finish(options);
+  scheduler.bind_arguments();
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    const std::vector<bool> is_read = read_unpacked(results[i]);
+    release_constants(graphs[i].graph, [&](NodeId id) { return !is_read[id]; });
+  }
+  scheduler.pack_weights(options);
   return results;
 }
 

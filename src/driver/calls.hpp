@@ -10,8 +10,9 @@
 
 namespace ferrule {
 
-/// The results refer to the graphs.
-std::vector<ScheduledGraph> schedule_graphs(std::span<const PlacedGraph> graphs, KernelSet& kernels,
+/// The results refer to the graphs, which lose the contents of the weights that are only read
+/// packed.
+std::vector<ScheduledGraph> schedule_graphs(std::span<PlacedGraph> graphs, KernelSet& kernels,
                                             const CompileOptions& options, Dump& dump);
 
 }  // namespace ferrule

@@ -14,11 +14,11 @@
 namespace ferrule {
 namespace {
 
-Graph import_model(std::span<const std::byte> model, std::optional<std::filesystem::path> folder,
-                   const CompileOptions& options, std::vector<std::filesystem::path>* files_read,
-                   const Backends* backends) {
+/// `import_options` have all but what `options` give.
+Graph import_model(std::span<const std::byte> model, const CompileOptions& options,
+                   ImportOptions import_options) {
   if (options.progress) options.progress({"importing"});
-  ImportOptions import_options{options.shapes, {}, std::move(folder), files_read, backends};
+  import_options.shapes = options.shapes;
   for (const auto& [name, tensor] : options.constants)
     import_options.constants.emplace(name,
                                      copy_tensor(tensor, fmt::format("the constant '{}'", name)));
@@ -30,7 +30,9 @@ Graph import_model(std::span<const std::byte> model, std::optional<std::filesyst
 CompiledModel compile_imported(Graph graph, const Backends& backends,
                                std::span<const Target> levels, const CompileOptions& options) {
   ExternalParts external = hand_over(graph, backends, levels.front(), options);
-  CompiledModel model = compile_levels(std::move(graph), levels, options, external);
+  // Nothing else has the imported weights, unless a back end has kept some.
+  const WeightUse use = backends.all().empty() ? WeightUse::Spend : WeightUse::Keep;
+  CompiledModel model = compile_levels(std::move(graph), levels, options, external, use);
   model.external_modules = std::move(external.modules);
   return model;
 }
@@ -64,11 +66,15 @@ Array copy_tensor(const DLTensor& tensor, std::string_view subject) {
 }
 
 Graph import_file(const std::filesystem::path& path, const CompileOptions& options,
-                  std::vector<std::filesystem::path>* external_data, const Backends* backends) {
+                  std::vector<std::filesystem::path>* external_data, const Backends* backends,
+                  NamedNodes* tensors) {
   const MappedFile file(path);
   return naming_file(path, [&] {
-    return import_model(file.bytes(), std::filesystem::absolute(path).parent_path(), options,
-                        external_data, backends);
+    return import_model(file.bytes(), options,
+                        {.path = std::filesystem::absolute(path),
+                         .files_read = external_data,
+                         .backends = backends,
+                         .tensors = tensors});
   });
 }
 
@@ -86,8 +92,8 @@ CompiledModel compile(const std::filesystem::path& path, const CompileOptions& o
 CompiledModel compile(std::span<const std::byte> model, const CompileOptions& options) {
   const std::vector<Target> levels = find_levels(options);
   const Backends backends = backends_of(options);
-  return compile_imported(import_model(model, std::nullopt, options, nullptr, &backends), backends,
-                          levels, options);
+  return compile_imported(import_model(model, options, {.backends = &backends}), backends, levels,
+                          options);
 }
 
 SourceDescription describe_source(const std::filesystem::path& path) {

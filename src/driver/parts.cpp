@@ -31,9 +31,9 @@ void check_format(Format format, const Target& target,
     fail("--state does not apply to an object, since the C runtime has no instances");
 }
 
-CompiledModel GraphLinker::link(Format format, bool links_params) const {
+CompiledModel GraphLinker::link(Format format, bool links_params, WeightUse use) const {
   check_format(format, target, state);
-  return package(program, objects, target, format, name, state, links_params, imports);
+  return package(program, objects, target, format, name, state, links_params, imports, use);
 }
 
 std::shared_ptr<const GraphParts> describe_parts(std::shared_ptr<const GraphLinker> linker,

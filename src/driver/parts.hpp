@@ -9,6 +9,7 @@
 
 #include "codegen/llvm/imports.hpp"
 #include "driver/kernels.hpp"
+#include "emit/linked_weights.hpp"
 #include "emit/program.hpp"
 #include "ferrule/compiler.hpp"
 #include "support/target.hpp"
@@ -27,7 +28,7 @@ struct GraphLinker {
   std::map<std::string, std::string> state;
   std::optional<ExternalImports> imports;
 
-  CompiledModel link(Format format, bool links_params) const;
+  CompiledModel link(Format format, bool links_params, WeightUse use = WeightUse::Keep) const;
 };
 
 /// `kernels` are the program's. The result keeps the linker alive.

@@ -91,17 +91,18 @@ Unlinked generate_model(Graph graph, KernelSet& kernels, const CompileOptions& o
 }
 
 CompiledModel link_model(Unlinked unlinked, const KernelSet& kernels, const CompileOptions& options,
-                         const ExternalParts& external) {
+                         const ExternalParts& external, WeightUse use = WeightUse::Keep) {
   begin("linking", options);
   std::vector<std::vector<std::byte>> objects = joined(kernels.objects(), external.objects);
   if (auto* bytecode = std::get_if<Bytecode>(&unlinked)) {
     return package(std::move(bytecode->executable), std::move(bytecode->metadata), objects,
-                   kernels.needed_target(), options.format, external.imports);
+                   kernels.needed_target(), options.format, external.imports, use);
   }
   const auto linker = std::make_shared<const GraphLinker>(
       GraphLinker{std::get<Program>(std::move(unlinked)), std::move(objects),
                   kernels.needed_target(), options.name, options.state, external.imports});
-  CompiledModel model = linker->link(options.format, options.link_params);
+  CompiledModel model =
+      linker->link(options.format, options.link_params, options.keep_parts ? WeightUse::Keep : use);
   if (options.keep_parts) model.parts = describe_parts(linker, kernels);
   return model;
 }
@@ -132,19 +133,21 @@ CompiledModel compile_bytecode(std::vector<PlacedGraph> graphs, const Target& ta
 }
 
 CompiledModel compile_graph(Graph graph, const Target& target, const CompileOptions& options,
-                            const ExternalParts& external) {
+                            const ExternalParts& external, WeightUse use) {
   check_state(graph, options.state);
   check_format(options.format, target, options.state);
   check_tvm_version(options, target);
   Dump dump(options.dump_ir);
   KernelSet kernels(target, options, dump);
   Unlinked unlinked = generate_model(std::move(graph), kernels, options, dump);
-  return link_model(std::move(unlinked), kernels, options, external);
+  return link_model(std::move(unlinked), kernels, options, external, use);
 }
 
 CompiledModel compile_levels(Graph graph, std::span<const Target> targets,
-                             const CompileOptions& options, const ExternalParts& external) {
-  if (targets.size() == 1) return compile_graph(std::move(graph), targets[0], options, external);
+                             const CompileOptions& options, const ExternalParts& external,
+                             WeightUse use) {
+  if (targets.size() == 1)
+    return compile_graph(std::move(graph), targets[0], options, external, use);
   check_state(graph, options.state);
   check_tvm_version(options, targets.front());
   std::vector<CompiledLevel> levels;
@@ -158,7 +161,8 @@ CompiledModel compile_levels(Graph graph, std::span<const Target> targets,
   }
   graph = {};
   begin("linking", options);
-  return package_levels(std::move(levels), objects, options.name, options.state, external.imports);
+  return package_levels(std::move(levels), objects, options.name, options.state, external.imports,
+                        use);
 }
 
 }  // namespace ferrule

@@ -4,6 +4,7 @@
 #include "driver/backends.hpp"
 #include "driver/dump.hpp"
 #include "emit/bytecode/module.hpp"
+#include "emit/linked_weights.hpp"
 #include "emit/scheduled_graph.hpp"
 #include "ferrule/compiler.hpp"
 #include "graph/graph.hpp"
@@ -25,10 +26,11 @@ CompiledModel compile_bytecode(std::vector<PlacedGraph> graphs, const Target& ta
 /// Compiles for `target`, whatever `options.target` says. The options that concern the importer are
 /// not used. `external` defines what the graph's Externs call.
 CompiledModel compile_graph(Graph graph, const Target& target, const CompileOptions& options,
-                            const ExternalParts& external = {});
+                            const ExternalParts& external = {}, WeightUse use = WeightUse::Keep);
 
 /// The same for the targets that find_levels gives. `external` is for the lowest, and serves all.
 CompiledModel compile_levels(Graph graph, std::span<const Target> targets,
-                             const CompileOptions& options, const ExternalParts& external = {});
+                             const CompileOptions& options, const ExternalParts& external,
+                             WeightUse use);
 
 }  // namespace ferrule

@@ -135,7 +135,8 @@ Section find_section(Bytes library, std::string_view name) {
 }
 
 /// Puts the weights at the end of the file, and makes their section and their segment cover them.
-Region append_weights(std::vector<std::byte>& library, const WeightSection& weights) {
+Region append_weights(std::vector<std::byte>& library, const WeightSection& weights,
+                      WeightUse use) {
   Section section = find_section(library, ".ferrule.weights");
   std::vector<Elf64_Phdr> segments = formats::read_segments(library);
   const auto segment =
@@ -144,7 +145,7 @@ Region append_weights(std::vector<std::byte>& library, const WeightSection& weig
 
   Region region{align_up(library.size(), segment->p_align)};
   library.resize(region.offset);
-  weights.append_to(library);
+  weights.append_to(library, use);
   region.size = library.size() - region.offset;
 
   section.header.sh_type = SHT_PROGBITS;
@@ -183,7 +184,7 @@ void rename_symbol(std::vector<std::byte>& library, std::string_view from, std::
 
 }  // namespace
 
-std::vector<std::byte> build_library(const LibraryContents& contents) {
+std::vector<std::byte> build_library(const LibraryContents& contents, WeightUse use) {
   formats::Header header;
   Descriptions descriptions;
   for (const LibraryContents::Level& level : contents.levels) {
@@ -206,7 +207,7 @@ std::vector<std::byte> build_library(const LibraryContents& contents) {
       level.module_blob.offset += find_section(library, ".ferrule.module").region().offset;
   }
   header.weights = contents.weights.size() == 0 ? Region{library.size()}
-                                                : append_weights(library, contents.weights);
+                                                : append_weights(library, contents.weights, use);
   header.file_bytes = library.size();
   seal(library, header);
   return library;

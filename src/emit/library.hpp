@@ -36,7 +36,8 @@ struct LibraryContents {
   std::optional<ExternalImports> external;  ///< If some of the objects are external code.
 };
 
-std::vector<std::byte> build_library(const LibraryContents& contents);
+std::vector<std::byte> build_library(const LibraryContents& contents,
+                                     WeightUse use = WeightUse::Keep);
 
 /// What the metadata gives as `device_architecture`.
 inline int oldest_architecture(const Target& target) {

@@ -1,8 +1,10 @@
 #include "emit/linked_weights.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "emit/assembly.hpp"
+#include "support/pages.hpp"
 
 namespace ferrule {
 namespace {
@@ -87,11 +89,19 @@ std::vector<uint64_t> WeightSection::add(std::span<const formats::Param> weights
   return offsets;
 }
 
-void WeightSection::append_to(std::vector<std::byte>& out) const {
+void WeightSection::append_to(std::vector<std::byte>& out, WeightUse use) const {
+  std::map<uint64_t, std::string_view> in_order;
+  for (const auto& [data, offset] : offsets_) in_order[offset] = data;
   const size_t start = out.size();
+  out.reserve(start + size_);  // Which takes no memory until it is written.
+  for (const auto& [offset, data] : in_order) {
+    out.resize(start + offset);
+    for_each_chunk(bytes_of(data), [&](std::span<const std::byte> chunk) {
+      out.insert(out.end(), chunk.begin(), chunk.end());
+      if (use == WeightUse::Spend) discard_pages(chunk);
+    });
+  }
   out.resize(start + size_);
-  for (const auto& [data, offset] : offsets_)
-    std::ranges::copy(bytes_of(data), &out[start + offset]);
 }
 
 std::string lookup_function(std::string_view symbol, std::span<const uint64_t> offsets,

@@ -17,6 +17,12 @@ namespace ferrule {
 constexpr uint64_t kWeightAlignment = 64;
 constexpr std::string_view kLookupName = "_lookup_linked_param";
 
+/// What becomes of weights that are copied into a file.
+enum class WeightUse : uint8_t {
+  Keep,
+  Spend,  ///< Nothing will read them again, so their memory goes as the file grows.
+};
+
 /// Lays weights out, with equal bytes stored once. It borrows their data.
 class WeightSection {
  public:
@@ -25,7 +31,7 @@ class WeightSection {
 
   /// With the padding.
   uint64_t size() const { return size_; }
-  void append_to(std::vector<std::byte>& out) const;
+  void append_to(std::vector<std::byte>& out, WeightUse use = WeightUse::Keep) const;
 
  private:
   std::unordered_map<std::string_view, uint64_t> offsets_;  ///< By contents.

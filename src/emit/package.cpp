@@ -134,7 +134,7 @@ CompiledModel add_level(LibraryContents& library, Bytecode& bytecode, const Targ
 CompiledModel package(const Program& program, std::span<const std::vector<std::byte>> objects,
                       const Target& target, Format format, std::string_view name,
                       const std::map<std::string, std::string>& state, bool links_params,
-                      const std::optional<ExternalImports>& external) {
+                      const std::optional<ExternalImports>& external, WeightUse use) {
   LibraryContents library = library_of(objects, external);
   CompiledModel model = add_level(library, program, target, format, name, state, links_params);
   const LibraryContents::Level& level = library.levels.front();
@@ -143,24 +143,25 @@ CompiledModel package(const Program& program, std::span<const std::vector<std::b
           ? build_object({objects, name, symbols_of(program), model.graph_json, library.weights,
                           level.weight_offsets, level.first_weight_storage_id, external},
                          target)
-          : build_library(library);
+          : build_library(library, use);
   return model;
 }
 
 CompiledModel package(formats::Executable executable, formats::Metadata metadata,
                       std::span<const std::vector<std::byte>> objects, const Target& target,
-                      Format format, const std::optional<ExternalImports>& external) {
+                      Format format, const std::optional<ExternalImports>& external,
+                      WeightUse use) {
   Bytecode bytecode{std::move(executable), std::move(metadata)};
   LibraryContents library = library_of(objects, external);
   CompiledModel model = add_level(library, bytecode, target, format);
-  model.library = build_library(library);
+  model.library = build_library(library, use);
   return model;
 }
 
 CompiledModel package_levels(std::vector<CompiledLevel> levels,
                              std::span<const std::vector<std::byte>> objects, std::string_view name,
                              const std::map<std::string, std::string>& state,
-                             const std::optional<ExternalImports>& external) {
+                             const std::optional<ExternalImports>& external, WeightUse use) {
   constexpr Format kFormat = Format::Artifact;
   LibraryContents library = library_of(objects, external);
   std::vector<CompiledModel> models;
@@ -174,7 +175,7 @@ CompiledModel package_levels(std::vector<CompiledLevel> levels,
   CompiledModel model = std::move(models.front());
   model.summary.target = fmt::format("{}", fmt::join(targets, ","));
   model.summary.weight_bytes = std::max(model.summary.weight_bytes, library.weights.size());
-  model.library = build_library(library);
+  model.library = build_library(library, use);
   return model;
 }
 

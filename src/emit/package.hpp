@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "codegen/llvm/imports.hpp"
+#include "emit/linked_weights.hpp"
 #include "emit/program.hpp"
 #include "ferrule/compiler.hpp"
 #include "runtime/formats/executable.hpp"
@@ -21,12 +22,14 @@ CompiledModel package(const Program& program, std::span<const std::vector<std::b
                       const Target& target, Format format, std::string_view name,
                       const std::map<std::string, std::string>& state = {},
                       bool links_params = false,
-                      const std::optional<ExternalImports>& external = {});
+                      const std::optional<ExternalImports>& external = {},
+                      WeightUse use = WeightUse::Keep);
 
 /// The same for bytecode, none of whose constants is late-bound yet.
 CompiledModel package(formats::Executable executable, formats::Metadata metadata,
                       std::span<const std::vector<std::byte>> objects, const Target& target,
-                      Format format, const std::optional<ExternalImports>& external = {});
+                      Format format, const std::optional<ExternalImports>& external = {},
+                      WeightUse use = WeightUse::Keep);
 
 struct Bytecode {
   formats::Executable executable;
@@ -46,6 +49,7 @@ struct CompiledLevel {
 CompiledModel package_levels(std::vector<CompiledLevel> levels,
                              std::span<const std::vector<std::byte>> objects, std::string_view name,
                              const std::map<std::string, std::string>& state = {},
-                             const std::optional<ExternalImports>& external = {});
+                             const std::optional<ExternalImports>& external = {},
+                             WeightUse use = WeightUse::Keep);
 
 }  // namespace ferrule

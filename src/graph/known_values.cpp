@@ -18,6 +18,11 @@ constexpr int64_t kMaxConstantSteps = 1 << 22;
 constexpr int64_t kMaxSymbolicElements = 1 << 10;
 constexpr size_t kMaxSymbolicComplexity = 1 << 8;
 
+/// Every answer is kept, so there is a limit on them all. Past it only short lists are known.
+constexpr int64_t kMaxTotalSteps = 1 << 24;
+constexpr int64_t kStepsPerFormula = sizeof(std::optional<Sym>) / sizeof(int64_t);
+constexpr int64_t kFreeSteps = kMaxRank * kStepsPerFormula;
+
 bool at_most(const Sym& count, int64_t limit) {
   return count.is_constant() && count.value() <= limit;
 }
@@ -205,7 +210,15 @@ KnownValues::Facts& KnownValues::facts_of(NodeId id) {
   return facts_.at(id);
 }
 
-KnownValues::Facts KnownValues::derive(const Node& node) const {
+bool KnownValues::afford(int64_t steps) {
+  if (outer_ != nullptr) return outer_->afford(steps);
+  if (steps <= kFreeSteps) return true;
+  if (spent_ + steps > kMaxTotalSteps) return false;
+  spent_ += steps;
+  return true;
+}
+
+KnownValues::Facts KnownValues::derive(const Node& node) {
   Facts facts;
   if (node.is<Input>() || !node.type.is_tensor()) return facts;
   std::vector<Array> arrays;
@@ -216,8 +229,8 @@ KnownValues::Facts KnownValues::derive(const Node& node) const {
     tables.push_back({&graph_[operand].type.shape, &known.symbolic});
   }
   const std::optional<int64_t> steps = evaluation_steps(node);
-  if (node.is<Constant>() ||
-      (arrays.size() == node.operands.size() && steps && *steps <= kMaxConstantSteps)) {
+  if (node.is<Constant>() || (arrays.size() == node.operands.size() && steps &&
+                              *steps <= kMaxConstantSteps && afford(*steps))) {
     facts.constant = evaluate(node, arrays);
   }
 
@@ -227,6 +240,7 @@ KnownValues::Facts KnownValues::derive(const Node& node) const {
     return facts;
   const auto says_nothing = [](const Table& table) { return table.elements->empty(); };
   if (!facts.constant && !tables.empty() && std::ranges::all_of(tables, says_nothing)) return facts;
+  if (!afford(count.value() * kStepsPerFormula)) return facts;
   for (int64_t position = 0; position < count.value(); ++position) {
     facts.symbolic.push_back(facts.constant ? element(*facts.constant, position).as_integer()
                                             : symbolic_element(node, tables, position));

@@ -37,12 +37,15 @@ class KnownValues {
   };
 
   Facts& facts_of(NodeId id);
-  Facts derive(const Node& node) const;
+  Facts derive(const Node& node);
+  /// Charges the work to the whole model, unless it is over the limit.
+  bool afford(int64_t steps);
 
   const Graph& graph_;
   const Region* region_ = nullptr;
   KnownValues* outer_ = nullptr;
   std::unordered_map<NodeId, Facts> facts_;
+  int64_t spent_ = 0;
 };
 
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "graph/evaluate.hpp"
+#include "graph/release.hpp"
 #include "passes/decoded_weights.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
@@ -70,47 +71,99 @@ Graph split_broadcasts(const Graph& graph) {
   });
 }
 
-}  // namespace
-
-Graph fold_constants(const Graph& original) {
-  const Graph graph = split_broadcasts(original);
-  const std::vector<std::optional<int64_t>> sizes = source_sizes(graph);
-
-  // Working back from the outputs, a node that is needed at run time is either stored, or needs its
-  // operands in turn. `readers` counts what will read a node's value here.
-  std::vector<bool> needed(graph.size());
-  std::vector<bool> stored(graph.size());
-  std::vector<int> readers(graph.size());
-  for (const Graph::Output& output : graph.outputs()) needed[output.node] = true;
-  const std::vector<bool> live = live_nodes(graph);
-  const std::vector<bool> decoded = find_decoded_weights(graph);
-  for (NodeId id = graph.size(); id-- > 0;) {
-    const std::optional<int64_t> size = sizes[id];
-    needed[id] = needed[id] || (live[id] && is_control(graph[id]));
-    stored[id] = needed[id] && size && !decoded[id] && is_worth_storing(graph, graph[id], *size);
-    readers[id] += stored[id] ? 1 : 0;
-    for (const NodeId operand : graph[id].operands) {
-      needed[operand] = needed[operand] || (needed[id] && !stored[id]);
-      readers[operand] += readers[id] > 0 ? 1 : 0;
+/// Working back from the outputs, a node that is needed at run time is either stored, or needs its
+/// operands in turn.
+struct Plan {
+  Plan(const Graph& graph, std::span<const std::optional<int64_t>> sizes)
+      : needed(graph.size()), stored(graph.size()), readers(graph.size()) {
+    for (const Graph::Output& output : graph.outputs()) needed[output.node] = true;
+    const std::vector<bool> live = live_nodes(graph);
+    const std::vector<bool> decoded = find_decoded_weights(graph);
+    for (NodeId id = graph.size(); id-- > 0;) {
+      const std::optional<int64_t> size = sizes[id];
+      needed[id] = needed[id] || (live[id] && is_control(graph[id]));
+      stored[id] = needed[id] && size && !decoded[id] && is_worth_storing(graph, graph[id], *size);
+      readers[id] += stored[id] ? 1 : 0;
+      for (const NodeId operand : graph[id].operands) {
+        needed[operand] = needed[operand] || (needed[id] && !stored[id]);
+        readers[operand] += readers[id] > 0 ? 1 : 0;
+      }
     }
   }
 
+  std::vector<bool> needed;
+  std::vector<bool> stored;
+  std::vector<int> readers;  ///< How many will read the node's value here.
+};
+
+/// What the budget does not cover is left to the run, with all that comes from it.
+Plan plan_within(const Graph& graph, FoldingBudget& budget) {
+  std::vector<std::optional<int64_t>> sizes = source_sizes(graph);
+  const Plan wanted(graph, sizes);
+  std::vector<bool> is_left(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (wanted.readers[id] == 0 || node.is<Constant>()) continue;
+    is_left[id] =
+        std::ranges::any_of(node.operands, [&](NodeId operand) { return is_left[operand]; }) ||
+        !(is_reshape(graph, id) || budget.spend(evaluation_steps(node).value()));
+    if (is_left[id]) sizes[id].reset();
+  }
+  return {graph, sizes};
+}
+
+int64_t count_weights(const Graph& graph) {
+  int64_t count = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const auto* constant = graph[id].as<Constant>()) count += constant->value.size();
+    for (const Subgraph& region : regions_of(graph[id])) count += count_weights(*region);
+  }
+  return count;
+}
+
+}  // namespace
+
+FoldingBudget::FoldingBudget(const Graph& model)
+    : steps_((int64_t{1} << 24) + 2 * kStepsPerSourceElement * count_weights(model)) {}
+
+bool FoldingBudget::spend(int64_t steps) {
+  constexpr int64_t kNegligible = 64;  // Such a result is no larger than the node that it replaces.
+  if (steps <= kNegligible) return true;
+  if (steps > steps_) return false;
+  steps_ -= steps;
+  return true;
+}
+
+Graph fold_constants(Graph graph, FoldingBudget& budget) {
+  graph = split_broadcasts(graph);
+  Plan plan = plan_within(graph, budget);
+
+  // Only `values` holds a weight that is folded, so it goes as soon as its last reader has run.
   std::unordered_map<NodeId, Array> values;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const auto* weight = graph[id].as<Constant>();
+    if (weight != nullptr && plan.readers[id] > 0) values.emplace(id, weight->value);
+  }
+  release_constants(graph, [&](NodeId id) { return values.contains(id) && !plan.needed[id]; });
   const auto take = [&](NodeId id) {
     Array value = values.at(id);
-    if (--readers[id] == 0) values.erase(id);
+    if (--plan.readers[id] == 0) values.erase(id);
     return value;
   };
   const Graph folded = rewrite(graph, [&](const Rewrite& step) {
-    if (readers[step.id] > 0) {
+    if (plan.readers[step.id] > 0 && !step.node.is<Constant>()) {
       std::vector<Array> operands;
       for (const NodeId operand : step.node.operands) operands.push_back(take(operand));
       values.emplace(step.id, evaluate_constant(graph, step.id, operands));
     }
-    return stored[step.id] ? constant(step.graph, take(step.id)) : step.keep();
+    return plan.stored[step.id] ? constant(step.graph, take(step.id)) : step.keep();
   });
-  // The constants that were folded away are dead now, and this lets go of their memory.
-  return rewrite(folded, &Rewrite::keep);
+  return rewrite(folded, &Rewrite::keep);  // Without what was folded away.
+}
+
+Graph fold_constants(const Graph& graph) {
+  FoldingBudget budget(graph);
+  return fold_constants(graph, budget);
 }
 
 }  // namespace ferrule

@@ -5,36 +5,43 @@ namespace {
 
 struct Pass {
   std::string_view name;
-  std::function<Graph(const Graph&)> run;
+  std::function<Graph(Graph)> run;  ///< It owns the graph, so it can let go of weights early.
 };
 
-std::vector<Pass> passes(DType left_type) {
-  return {
+Graph run_passes(Graph graph, const PassObserver& observe, DType left_type, FoldingBudget& budget) {
+  const auto fold = [&](Graph given) { return fold_constants(std::move(given), budget); };
+  const auto optimize_one = [&](Graph region) {
+    return run_passes(std::move(region), {}, left_type, budget);
+  };
+  const std::vector<Pass> passes{
       {"simplify", simplify},
       {"multiply-integers",
-       [=](const Graph& graph) { return multiply_integers(graph, left_type); }},
-      {"fold-constants", fold_constants},
+       [&](const Graph& given) { return multiply_integers(given, left_type); }},
+      {"fold-constants", fold},
       {"simplify", simplify},
       {"eliminate-common-nodes", eliminate_common_nodes},
       {"choose-layouts", choose_layouts},
       {"fold-scales", fold_scales},
       {"defer-normalisation", defer_normalisation},
       {"simplify", simplify},
-      {"fold-constants", fold_constants},
+      {"fold-constants", fold},
       {"eliminate-common-nodes", eliminate_common_nodes},
       {"split-reductions", split_reductions},
-      {"optimize-regions", [=](const Graph& graph) { return optimize_regions(graph, left_type); }},
+      {"optimize-regions",
+       [&](const Graph& given) { return optimize_regions(given, optimize_one); }},
   };
+  for (const Pass& pass : passes) {
+    graph = pass.run(std::move(graph));
+    if (observe) observe(pass.name, graph);
+  }
+  return graph;
 }
 
 }  // namespace
 
 Graph optimize(Graph graph, const PassObserver& observe, DType left_type) {
-  for (const Pass& pass : passes(left_type)) {
-    graph = pass.run(graph);
-    if (observe) observe(pass.name, graph);
-  }
-  return graph;
+  FoldingBudget budget(graph);
+  return run_passes(std::move(graph), observe, left_type, budget);
 }
 
 }  // namespace ferrule

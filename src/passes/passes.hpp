@@ -17,8 +17,23 @@ Graph simplify(const Graph& graph);
 /// left factor becomes a `left_type` where it can, or else int16, and the right one int8.
 Graph multiply_integers(const Graph& graph, DType left_type);
 
+/// The elements and terms that folding may yet compute for one model, its regions included. That is
+/// in proportion to its weights, so a small file cannot take much time or memory.
+class FoldingBudget {
+ public:
+  explicit FoldingBudget(const Graph& model);
+
+  /// Takes nothing, and returns false, if there is not enough.
+  bool spend(int64_t steps);
+
+ private:
+  int64_t steps_;
+};
+
 /// Computes what depends on no input, unless the result would be much larger than its sources, or
 /// is a wider form of weights.
+Graph fold_constants(Graph graph, FoldingBudget& budget);
+/// The same with a budget of its own.
 Graph fold_constants(const Graph& graph);
 
 /// Merges nodes that compute the same thing.
@@ -41,7 +56,7 @@ Graph split_reductions(const Graph& graph);
 
 /// Moves constants into the regions that capture them, optimises each region, and drops the
 /// operands that it turns out not to need.
-Graph optimize_regions(const Graph& graph, DType left_type = DType::I16);
+Graph optimize_regions(const Graph& graph, const std::function<Graph(Graph)>& optimize_one);
 
 using PassObserver = std::function<void(std::string_view pass, const Graph& result)>;
 

@@ -24,7 +24,7 @@ Value repeat(Graph& region, Value x) {
 
 }  // namespace
 
-Graph optimize_regions(const Graph& graph, DType left_type) {
+Graph optimize_regions(const Graph& graph, const std::function<Graph(Graph)>& optimize_one) {
   return rewrite(graph, [&](const Rewrite& step) {
     if (regions_of(step.node).empty()) return step.keep();
     const std::span<const Value> arguments = std::span(step.operands).subspan(1);
@@ -38,7 +38,7 @@ Graph optimize_regions(const Graph& graph, DType left_type) {
         return i >= carried && is_free_to_repeat(arguments[i]) ? repeat(input.graph, arguments[i])
                                                                : kept;
       });
-      const Graph& optimized = regions.emplace_back(optimize(std::move(inside), {}, left_type));
+      const Graph& optimized = regions.emplace_back(optimize_one(std::move(inside)));
       const std::vector<bool> live = live_nodes(optimized);
       for (size_t i = 0; i < arguments.size(); ++i)
         is_needed[i] = is_needed[i] || i < carried || live[optimized.inputs()[i]];

@@ -1,11 +1,27 @@
 #include "support/array.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
 
 namespace ferrule {
+namespace {
+
+/// From this size up an array has pages of its own, which go back to the system when it dies. The
+/// allocator would keep them, and lend them to no other thread.
+constexpr size_t kMappedBytes = 1 << 20;
+
+/// Zeros, or null.
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  if (bytes < kMappedBytes) return {static_cast<std::byte*>(std::calloc(bytes, 1)), std::free};
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(pages), [bytes](std::byte* data) { munmap(data, bytes); }};
+}
+
+}  // namespace
 
 int64_t element_count(std::span<const int64_t> shape) {
   if (shape.size() > kMaxRank) {
@@ -24,13 +40,14 @@ int64_t element_count(std::span<const int64_t> shape) {
 }
 
 Array::Array(DType dtype, Extents shape)
-    : dtype_(dtype), shape_(std::move(shape)), size_(element_count(shape_)) {
-  void* memory = std::calloc(std::max<int64_t>(size_, 1), size_of(dtype_));
-  if (memory == nullptr) {
+    : dtype_(dtype),
+      shape_(std::move(shape)),
+      size_(element_count(shape_)),
+      data_(allocate(std::max<int64_t>(size_, 1) * size_of(dtype_))) {
+  if (data_ == nullptr) {
     fail("there is not enough memory for a {} tensor of shape [{}]", dtype_,
          fmt::join(shape_, ", "));
   }
-  data_.reset(static_cast<std::byte*>(memory), std::free);
 }
 
 Array Array::reshaped(Extents shape) const {

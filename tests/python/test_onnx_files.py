@@ -142,6 +142,29 @@ def test_a_cache_of_symbolic_links(tmp_path):
     assert_same(run(snapshot / "model.onnx", X), [X + W])
 
 
+@pytest.mark.parametrize("location", ["file", "folder/w", "chain"])
+def test_a_link_may_not_lead_out_of_the_folder(tmp_path, location):
+    path = external(tmp_path / "model", location=location)
+    (tmp_path / "model2").mkdir()
+    (tmp_path / "model2" / "w").write_bytes(W.tobytes())
+    for link, target in [("file", "../model2/w"), ("folder", "../model2"), ("chain", "file")]:
+        (path.parent / link).symlink_to(target)
+    assert f"'{location}' is outside the model's folder: a link leads to" in refusal(path)
+
+
+def test_links_within_the_folder_and_to_it(tmp_path):
+    path = external(tmp_path / "model", location="link")
+    (path.parent / "w").write_bytes(W.tobytes())
+    (path.parent / "link").symlink_to("w")
+    (tmp_path / "alias").symlink_to("model")
+    assert_same(run(tmp_path / "alias" / path.name, X), [X + W])
+
+
+def test_a_link_to_itself(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    assert "cannot be read" in refusal(external(tmp_path, location="loop"))
+
+
 @pytest.mark.parametrize("location", ["../w", "a/../../w", "{folder}/w"])
 def test_external_data_stays_in_the_folder(tmp_path, location):
     (tmp_path / "w").write_bytes(W.tobytes())

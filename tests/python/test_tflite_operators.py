@@ -311,6 +311,30 @@ def stored_weights(b, name):
     return b.op("FULLY_CONNECTED", [b.input([3, 20], "float32"), weights, None], keepNumDims=False)
 
 
+@cases("DENSIFY", ["float32", "int8"])
+def sparse_weights(b, name):
+    """Rows of blocks, of which some are stored."""
+    height, width = b.pick((1, 1), (1, 4), (2, 2))
+    present = b.rng.random([8 // height, 12 // width]) < 0.4
+    present[0, 0] = True
+    stored = b.constant(b.random([present.sum() * height * width], b.dtype), b.dtype, b.encoding())
+    kind = b.pick("Int32Vector", "Uint16Vector", "Uint8Vector")
+    columns = schema.DimensionMetadataT(
+        format=schema.DimensionType.SPARSE_CSR,
+        arraySegmentsType=getattr(schema.SparseIndexVector, kind),
+        arraySegments=getattr(schema, kind + "T")([0, *present.sum(1).cumsum().tolist()]),
+        arrayIndicesType=getattr(schema.SparseIndexVector, kind),
+        arrayIndices=getattr(schema, kind + "T")(present.nonzero()[1].tolist()),
+    )
+    blocks = {axis: size for axis, size in enumerate([height, width]) if size > 1}
+    rows, *inner = (schema.DimensionMetadataT(denseSize=n) for n in [8 // height, *blocks.values()])
+    stored.record.shape = [8, 12]
+    stored.record.sparsity = schema.SparsityParametersT(
+        list(range(2 + len(blocks))), list(blocks), [rows, columns, *inner]
+    )
+    return b.op(name, [stored])
+
+
 @cases("CAST", [*PLAIN, "uint8", "bool"])
 def conversion(b, name):
     return b.op(name, [b.input([50])], b.tensor(b.pick("float32", "int32", "int64", "bool")))

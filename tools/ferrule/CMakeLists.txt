@@ -5,8 +5,8 @@ pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
 
 add_executable(
   ferrule_command
-  compile.cpp file_kind.cpp graph_view.cpp inspect.cpp main.cpp npy.cpp peak.cpp run.cpp session.cpp
-  svg.cpp text.cpp timing.cpp)
+  compile.cpp file_kind.cpp graph_view.cpp inspect.cpp main.cpp npy.cpp onnxruntime.cpp peak.cpp
+  run.cpp session.cpp svg.cpp text.cpp timing.cpp verify.cpp)
 target_link_libraries(
   ferrule_command PRIVATE Ferrule::runtime ferrule_formats CLI11::CLI11 fmt::fmt
                           nlohmann_json::nlohmann_json PkgConfig::minizip ${CMAKE_DL_LIBS})

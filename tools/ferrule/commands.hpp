@@ -59,6 +59,13 @@ struct TimingArguments {
   std::string trace;  ///< For `profile` only.
 };
 
+struct VerifyArguments {
+  ModelArguments model;
+  std::string against;   ///< Empty for the unoptimised code.
+  double tolerance = 0;  ///< Zero chooses it by the model's types.
+  bool no_winograd = false;
+};
+
 struct InspectArguments {
   std::string path;
   bool json = false;
@@ -70,5 +77,7 @@ void run_command(const RunArguments& arguments);
 void bench_command(const TimingArguments& arguments);
 void profile_command(const TimingArguments& arguments);
 void inspect_command(const InspectArguments& arguments);
+/// Returns whether the results agree.
+bool verify_command(const VerifyArguments& arguments);
 
 }  // namespace ferrule::cli

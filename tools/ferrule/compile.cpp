@@ -97,6 +97,15 @@ std::vector<std::pair<std::string, std::string>> parse_placement(
   return placement;
 }
 
+CompileOptions completed(CompileOptions options, const TargetArguments& target,
+                         const ProgressLine& line) {
+  options.target = target.name == "auto" ? "native" : target.name;
+  options.placement = parse_placement(target.placement);
+  options.tensor_cores = target.tensor_cores;
+  options.progress = [&line](const Progress& progress) { line.show(progress); };
+  return options;
+}
+
 void print_summary(const CompileSummary& summary) {
   std::vector<Row> rows{
       {"kernels", fmt::format("{}, in {}", summary.kernels, counted(summary.calls, "call"))},
@@ -222,12 +231,14 @@ std::map<std::string, std::vector<int64_t>> parse_shapes(const std::vector<std::
 
 CompiledModel compile_source(const std::filesystem::path& path, const TargetArguments& target,
                              CompileOptions options) {
-  options.target = target.name == "auto" ? "native" : target.name;
-  options.placement = parse_placement(target.placement);
-  options.tensor_cores = target.tensor_cores;
   const ProgressLine line;
-  options.progress = [&](const Progress& progress) { line.show(progress); };
-  return compiler().compile(path, options);
+  return compiler().compile(path, completed(std::move(options), target, line));
+}
+
+Verdict check_source(const std::filesystem::path& path, const TargetArguments& target,
+                     CompileOptions options, const VerifyOptions& how) {
+  const ProgressLine line;
+  return compiler().verify_source(path, completed(std::move(options), target, line), how);
 }
 
 SourceDescription read_source(const std::filesystem::path& path) {

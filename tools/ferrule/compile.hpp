@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ferrule/composite.hpp"
+#include "ferrule/verify.hpp"
 #include "tools/ferrule/commands.hpp"
 
 namespace ferrule::cli {
@@ -31,6 +32,10 @@ std::map<std::string, std::vector<int64_t>> parse_shapes(const std::vector<std::
 /// Compiles, showing progress if standard error is a terminal.
 CompiledModel compile_source(const std::filesystem::path& path, const TargetArguments& target,
                              CompileOptions options);
+
+/// The same for ferrule::verify_source.
+Verdict check_source(const std::filesystem::path& path, const TargetArguments& target,
+                     CompileOptions options, const VerifyOptions& how);
 
 SourceDescription read_source(const std::filesystem::path& path);
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "ferrule/composite.hpp"
+#include "ferrule/verify.hpp"
 
 namespace ferrule::cli {
 
@@ -14,6 +15,8 @@ struct CompilerModule {
   SourceDescription (*describe_source)(const std::filesystem::path&);
   CompiledKernel (*compile_kernel)(const KernelSource&, const KernelOptions&);
   KernelDescription (*describe_kernel)(const KernelSource&);
+  Verdict (*verify_source)(const std::filesystem::path&, const CompileOptions&,
+                           const VerifyOptions&);
 };
 
 }  // namespace ferrule::cli

@@ -157,7 +157,29 @@ void add_inspect(CLI::App& app, InspectArguments& arguments) {
   command->callback([&] { inspect_command(arguments); });
 }
 
-void dispatch(int argc, char** argv) {
+void add_verify(CLI::App& app, VerifyArguments& arguments, int& status) {
+  constexpr int kDiffers = 2;
+  CLI::App* command =
+      app.add_subcommand("verify", "Compare the optimised code with the unoptimised");
+  add_model(command, arguments.model);
+  command->get_option("MODEL")->description("An ONNX or TFLite file");
+  command->add_option("--against", arguments.against, "Compare with another engine instead")
+      ->type_name("")
+      ->check(CLI::IsMember({"onnxruntime"}));
+  command
+      ->add_option("--tolerance", arguments.tolerance,
+                   "The relative error allowed in floats (default: 0.001 for float32)")
+      ->type_name("X")
+      ->check(CLI::Range(1e-30, 1e30).description(""));
+  command->add_flag("--no-winograd", arguments.no_winograd, "Sum every convolution directly");
+  command->footer(
+      "Inputs that are not given are random, and the same each time.\nThe exit status is 2 if the "
+      "results differ.");
+  command->callback([&] { status = verify_command(arguments) ? 0 : kDiffers; });
+}
+
+/// Returns the exit status.
+int dispatch(int argc, char** argv) {
   CLI::App app("Compiles a trained model into one small native file, and runs it.", "ferrule");
   app.set_version_flag("--version", std::string("ferrule ") + ferrule_version());
   app.require_subcommand(0, 1);
@@ -166,11 +188,14 @@ void dispatch(int argc, char** argv) {
   RunArguments run;
   TimingArguments timing;
   InspectArguments inspect;
+  VerifyArguments verify;
+  int status = 0;
   add_compile(app, compile);
   add_run(app, run);
   add_bench(app, timing);
   add_profile(app, timing);
   add_inspect(app, inspect);
+  add_verify(app, verify, status);
   try {
     app.parse(argc, argv);
     // Checked last, so that a misspelt subcommand is reported by name.
@@ -181,6 +206,7 @@ void dispatch(int argc, char** argv) {
   if (std::fflush(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
   }
+  return status;
 }
 
 }  // namespace
@@ -188,8 +214,7 @@ void dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    ferrule::cli::dispatch(argc, argv);
-    return 0;
+    return ferrule::cli::dispatch(argc, argv);
   } catch (const CLI::ParseError& error) {
     fmt::print(stderr, "error: {}\nRun with --help to see the usage.\n", error.what());
   } catch (const std::bad_alloc&) {

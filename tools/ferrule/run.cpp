@@ -10,21 +10,6 @@
 #include "tools/ferrule/session.hpp"
 
 namespace ferrule::cli {
-namespace {
-
-/// A sequence's tensors are NAME/0, NAME/1 and so on. An optional is what it holds, if anything.
-void flatten(const std::string& name, FerruleContainer container, Tensor value,
-             std::vector<NamedTensor>& tensors) {
-  if (container == FERRULE_TENSOR) return tensors.push_back({name, std::move(value)});
-  std::vector<Tensor> items = std::move(value).items();
-  for (size_t i = 0; i < items.size(); ++i) {
-    flatten(container == FERRULE_SEQUENCE ? fmt::format("{}/{}", name, i) : name,
-            container == FERRULE_OPTIONAL_SEQUENCE ? FERRULE_SEQUENCE : FERRULE_TENSOR,
-            std::move(items[i]), tensors);
-  }
-}
-
-}  // namespace
 
 void run_command(const RunArguments& arguments) {
   refuse_to_overwrite(arguments.model.path, arguments.output);

@@ -15,11 +15,6 @@ namespace {
 
 using Sizes = std::map<std::string, int64_t>;
 
-LoadOptions options_of(const ModelArguments& arguments) {
-  return {arguments.threads, arguments.max_call_depth, arguments.max_memory_bytes,
-          arguments.max_steps};
-}
-
 std::vector<TensorInfo> inputs_of(const std::variant<Model, Kernel>& runnable) {
   return std::visit([](const auto& either) { return either.inputs(); }, runnable);
 }
@@ -58,8 +53,28 @@ void fill_randomly(std::vector<std::byte>& data, std::mt19937& generator) {
                   [&] { return normal(generator); });
 }
 
-HostArray invent(const TensorInfo& input, const std::vector<int64_t>& shape,
+/// Floats of 16 bits, with either sign and from 1/8 to 2. `one` is the bits of 1.
+void fill_halves(std::vector<std::byte>& data, uint16_t one, int fraction_bits,
                  std::mt19937& generator) {
+  std::uniform_int_distribution<int> magnitude(one - (3 << fraction_bits),
+                                               one + (1 << fraction_bits));
+  std::generate_n(reinterpret_cast<uint16_t*>(data.data()), data.size() / 2,
+                  [&] { return magnitude(generator) | (generator() & 1) << 15; });
+}
+
+/// Bytes are often quantised, and wider integers are often indices or masks.
+void fill_variously(std::vector<std::byte>& data, DLDataType dtype, std::mt19937& generator) {
+  if (dtype.code == kDLFloat && dtype.bits == 16) fill_halves(data, 0x3C00, 10, generator);
+  if (dtype.code == kDLBfloat) fill_halves(data, 0x3F80, 7, generator);
+  if (dtype.code != kDLInt && dtype.code != kDLUInt && dtype.code != formats::kDlpackBool.code)
+    return;
+  const unsigned mask = dtype.bits == 8 && dtype.code != formats::kDlpackBool.code ? 0xFF : 1;
+  for (size_t i = 0; i < data.size(); i += (dtype.bits + 7) / 8)
+    data[i] = static_cast<std::byte>(generator() & mask);
+}
+
+HostArray invent(const TensorInfo& input, const std::vector<int64_t>& shape,
+                 Session::Missing missing, std::mt19937& generator) {
   if (input.dtype.bits == 0) {  // FERRULE_ANY_DTYPE
     throw Error(fmt::format("input '{0}' has no declared type; give it with --input {0}=FILE.npy",
                             input.name));
@@ -71,6 +86,7 @@ HostArray invent(const TensorInfo& input, const std::vector<int64_t>& shape,
   if (input.dtype.code == kDLFloat && input.dtype.bits == 32) fill_randomly<float>(data, generator);
   if (input.dtype.code == kDLFloat && input.dtype.bits == 64)
     fill_randomly<double>(data, generator);
+  if (missing == Session::Missing::Vary) fill_variously(data, input.dtype, generator);
   return {.dtype = input.dtype, .shape = shape, .data = std::move(data)};
 }
 
@@ -88,9 +104,25 @@ DLTensor typed_view(const HostArray& array, const TensorInfo& input) {
 
 }  // namespace
 
+LoadOptions options_of(const ModelArguments& arguments) {
+  return {arguments.threads, arguments.max_call_depth, arguments.max_memory_bytes,
+          arguments.max_steps};
+}
+
+void flatten(const std::string& name, FerruleContainer container, Tensor value,
+             std::vector<NamedTensor>& tensors) {
+  if (container == FERRULE_TENSOR) return tensors.push_back({name, std::move(value)});
+  std::vector<Tensor> items = std::move(value).items();
+  for (size_t i = 0; i < items.size(); ++i) {
+    flatten(container == FERRULE_SEQUENCE ? fmt::format("{}/{}", name, i) : name,
+            container == FERRULE_OPTIONAL_SEQUENCE ? FERRULE_SEQUENCE : FERRULE_TENSOR,
+            std::move(items[i]), tensors);
+  }
+}
+
 Session::Session(const ModelArguments& arguments, Missing missing)
     : runnable_(open(arguments, missing)) {
-  if (missing == Missing::Invent) invent_inputs();
+  if (missing != Missing::Refuse) invent_inputs(missing);
   for (const TensorInfo& input : inputs_of(runnable_)) views_[input.name] = view_of(input);
 }
 
@@ -149,6 +181,7 @@ Model Session::open_source(const ModelArguments& arguments) {
       options.shapes.emplace(input.name, given->second.front().shape);
     }
   }
+  source_shapes_ = options.shapes;
   const CompiledModel compiled =
       compile_source(arguments.path, arguments.target, std::move(options));
   return Model::load_bytes(compiled.library, options_of(arguments));
@@ -167,7 +200,7 @@ void Session::read_inputs(const std::vector<std::string>& values,
   }
 }
 
-void Session::invent_inputs() {
+void Session::invent_inputs(Missing missing) {
   const std::vector<TensorInfo> signature = inputs_of(runnable_);
   Sizes sizes;
   for (const TensorInfo& input : signature) {
@@ -177,9 +210,9 @@ void Session::invent_inputs() {
   std::mt19937 generator;
   for (const TensorInfo& input : signature) {
     if (shapes_.contains(input.name)) {
-      arrays_[input.name].push_back(invent(input, shapes_[input.name], generator));
+      arrays_[input.name].push_back(invent(input, shapes_[input.name], missing, generator));
     } else if (!arrays_.contains(input.name) && input.container == FERRULE_TENSOR) {
-      arrays_[input.name].push_back(invent(input, resolve_shape(input, sizes), generator));
+      arrays_[input.name].push_back(invent(input, resolve_shape(input, sizes), missing, generator));
     }
   }
 }

@@ -1,4 +1,5 @@
-// A model or a composite kernel with its inputs: what `run`, `bench` and `profile` start from.
+// A model or a composite kernel with its inputs: what `run`, `bench`, `profile` and `verify` start
+// from.
 #pragma once
 
 #include <cstdint>
@@ -14,10 +15,20 @@
 
 namespace ferrule::cli {
 
+LoadOptions options_of(const ModelArguments& arguments);
+
+/// A sequence's tensors are NAME/0, NAME/1 and so on. An optional is what it holds, if anything.
+void flatten(const std::string& name, FerruleContainer container, Tensor value,
+             std::vector<NamedTensor>& tensors);
+
 class Session {
  public:
   /// What to do about a tensor that is not given. A container that is not given is empty.
-  enum class Missing : uint8_t { Refuse, Invent };
+  enum class Missing : uint8_t {
+    Refuse,
+    Invent,  ///< Random floats, and zeros otherwise.
+    Vary,    ///< Random floats and bytes, and zeros and ones otherwise.
+  };
 
   /// Loads a compiled model, or compiles a source model for the shapes of the given inputs.
   Session(const ModelArguments& arguments, Missing missing);
@@ -31,6 +42,11 @@ class Session {
   /// An input that is one tensor, as the runs so far have left it.
   const HostArray& array(const std::string& name) const { return arrays_.at(name).front(); }
   Inputs inputs() const { return views_; }
+  const std::map<std::string, DLTensor>& views() const { return views_; }
+  /// Those for which a source model was compiled.
+  const std::map<std::string, std::vector<int64_t>>& source_shapes() const {
+    return source_shapes_;
+  }
   /// Those that the inputs came from.
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
@@ -42,12 +58,13 @@ class Session {
   Runnable open(const ModelArguments& arguments, Missing missing);
   Model open_source(const ModelArguments& arguments);
   void read_inputs(const std::vector<std::string>& values, const std::vector<std::string>& names);
-  void invent_inputs();
+  void invent_inputs(Missing missing);
   DLTensor view_of(const TensorInfo& input);
 
   std::map<std::string, std::vector<HostArray>> arrays_;  ///< Filled while the model is opened.
   Shapes shapes_;                                         ///< Likewise: of inputs to make up.
   std::vector<std::filesystem::path> files_;              ///< Likewise.
+  Shapes source_shapes_;                                  ///< Likewise.
   Runnable runnable_;
   std::vector<TensorList> lists_;
   std::map<std::string, DLTensor> views_;

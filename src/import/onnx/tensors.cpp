@@ -5,11 +5,9 @@
 
 #include <array>
 #include <bit>
-#include <charconv>
 
 #include "graph/scalar.hpp"
 #include "support/rejection.hpp"
-#include "support/text.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -118,16 +116,6 @@ Array from_codes(const Field& values, DType dtype, const Extents& shape) {
   return from_bytes(from_field(values, bits_type(dtype), {count}).bytes(), dtype, shape);
 }
 
-uint64_t parse_count(const proto::StringStringEntryProto& entry) {
-  const std::string& text = entry.value();
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    fail("its external data has the {} {:?}, which is not a number of bytes", entry.key(), text);
-  }
-  return value;
-}
-
 }  // namespace
 
 std::string element_type_name(int64_t element_type) {
@@ -164,7 +152,10 @@ Array TensorReader::decode(const proto::TensorProto& tensor) {
   if (tensor.has_segment()) fail("tensors in segments are not supported");
 
   if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
-    return from_bytes(external_bytes(tensor, size), dtype, shape);
+    if (elements_per_byte(dtype) == 1 && dtype != DType::Bool)
+      return external_.read(tensor, dtype, shape);
+    return from_bytes(external_.read(tensor, DType::U8, {static_cast<int64_t>(size)}).bytes(),
+                      dtype, shape);
   }
   if (!tensor.raw_data().empty()) {
     if (tensor.raw_data().size() != size) {
@@ -187,6 +178,13 @@ Array TensorReader::decode(const proto::TensorProto& tensor) {
 Array TensorReader::decode(const proto::SparseTensorProto& tensor) {
   const Array values = decode(tensor.values());
   const Extents shape(tensor.dims().begin(), tensor.dims().end());
+  sparse_allowance_ += values.size() * kMaxSparsity - element_count(shape);
+  if (sparse_allowance_ < 0) {
+    fail(
+        "it is sparse, with {} values in the shape [{}], but the limit is {} elements for each "
+        "value",
+        values.size(), fmt::join(shape, ", "), kMaxSparsity);
+  }
   Array dense(values.dtype(), shape);
   if (values.size() == 0) return dense;
 
@@ -208,54 +206,6 @@ Array TensorReader::decode(const proto::SparseTensorProto& tensor) {
     set_element(dense, position, element(values, i));
   }
   return dense;
-}
-
-std::span<const std::byte> TensorReader::external_bytes(const proto::TensorProto& tensor,
-                                                        size_t size) {
-  std::string location;
-  uint64_t offset = 0;
-  uint64_t length = size;
-  for (const proto::StringStringEntryProto& entry : tensor.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() == "offset") offset = parse_count(entry);
-    if (entry.key() == "length") length = parse_count(entry);
-  }
-  if (length != size) fail("its external data has {} bytes, but its shape needs {}", length, size);
-
-  const std::span<const std::byte> bytes = open(location).bytes();
-  // A pointer is long enough to pass for a small tensor.
-  if (text_of(bytes).starts_with(kGitLfsPointer)) {
-    fail("its external data '{}' is {}", location, *foreign_format(bytes));
-  }
-  if (offset > bytes.size() || size > bytes.size() - offset) {
-    fail("its external data '{}' is cut short: the file has {} bytes, but {} are needed at {}",
-         location, bytes.size(), size, offset);
-  }
-  return bytes.subspan(offset, size);
-}
-
-const MappedFile& TensorReader::open(const std::string& location) {
-  if (location.empty() || !is_text(location)) fail("its external data names no file");
-  if (file_ && location == location_) return *file_;
-  if (!folder_) {
-    fail(
-        "its data is in the file '{}', which a model in memory cannot locate; give the model's "
-        "path",
-        location);
-  }
-  // The check is on the name alone, since caches such as Hugging Face's are folders of links.
-  const std::filesystem::path path = std::filesystem::path(location).lexically_normal();
-  if (path.is_absolute() || *path.begin() == "..") {
-    fail("its external data '{}' is outside the model's folder", location);
-  }
-  try {
-    file_.emplace(*folder_ / path);
-  } catch (const Error& error) {
-    fail("its external data cannot be read: {}", error.what());
-  }
-  location_ = location;
-  files_.insert(*folder_ / path);
-  return *file_;
 }
 
 }  // namespace ferrule::onnx

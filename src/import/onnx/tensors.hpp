@@ -7,8 +7,8 @@
 #include <set>
 #include <string>
 
+#include "import/onnx/external_data.hpp"
 #include "import/onnx/model.hpp"
-#include "runtime/formats/files.hpp"
 #include "support/array.hpp"
 
 namespace ferrule::onnx {
@@ -25,22 +25,22 @@ uint64_t declared_bytes(const StoredTensor& tensor);
 /// Decodes each tensor once, however many nodes or calls read it.
 class TensorReader {
  public:
-  explicit TensorReader(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
+  /// A model in memory has no path.
+  explicit TensorReader(std::optional<std::filesystem::path> model) : external_(std::move(model)) {}
 
   Array read(const StoredTensor& tensor);
   /// The files of external data that have been read.
-  const std::set<std::filesystem::path>& files() const { return files_; }
+  const std::set<std::filesystem::path>& files() const { return external_.files(); }
 
  private:
   Array decode(const proto::TensorProto& tensor);
   Array decode(const proto::SparseTensorProto& tensor);
-  std::span<const std::byte> external_bytes(const proto::TensorProto& tensor, size_t size);
-  const MappedFile& open(const std::string& location);
 
-  std::optional<std::filesystem::path> folder_;
-  std::optional<MappedFile> file_;  // The last one read: a model may have a file for each tensor.
-  std::string location_;
-  std::set<std::filesystem::path> files_;
+  /// A sparse tensor is stored whole, so its shape must be in proportion to its values.
+  static constexpr int64_t kMaxSparsity = 256;
+
+  ExternalData external_;
+  int64_t sparse_allowance_ = 1 << 24;  ///< The elements that may yet exceed that.
   std::map<StoredTensor, Array> decoded_;
 };
 

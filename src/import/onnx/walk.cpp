@@ -33,6 +33,7 @@ struct Frame {
   std::span<const std::string> outputs;
   Scope scope;
   std::optional<Precision> precision;  ///< Of the operator that a function defines.
+  std::function<void(const std::string&, Value)> observe;  ///< If set, sees each result.
 };
 
 /// The node under way in each frame is the call or the If that the next one stands for.
@@ -213,6 +214,7 @@ class Walker {
       const std::optional<Value> output = i < outputs.size() ? outputs[i] : std::nullopt;
       if (!output) reject("it has no output number {} ('{}')", i + 1, names[i]);
       frame.scope.define(names[i], *output);
+      if (frame.observe) frame.observe(names[i], *output);
     }
     frame.nodes = frame.nodes.subspan(1);
   }
@@ -362,11 +364,16 @@ void check_opset(int64_t opset) {
 
 Values walk(Graph& graph, const Model& model,
             const std::vector<std::pair<std::string, Value>>& inputs, TensorReader& tensors,
-            const Backends* backends) {
+            const Backends* backends, NamedNodes* results) {
   std::vector<std::string> outputs;
   for (const Declaration& output : model.outputs) outputs.push_back(output.name);
   Frame frame{model.body.nodes, outputs, Scope(model)};
   for (const auto& [name, value] : inputs) frame.scope.bind(name, value);
+  if (results != nullptr) {
+    frame.observe = [&](const std::string& name, Value value) {
+      if (&value.graph() == &graph) results->emplace_back(name, value.id());
+    };
+  }
   Site site(graph);
   const ExternalNodes external(model, backends, tensors, inputs);
   Walker walker(model, tensors, external);

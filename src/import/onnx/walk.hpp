@@ -9,6 +9,7 @@
 #include "graph/region.hpp"
 #include "import/onnx/model.hpp"
 #include "import/onnx/tensors.hpp"
+#include "import/options.hpp"
 
 namespace ferrule::onnx {
 
@@ -19,9 +20,10 @@ constexpr int kMaxBodyBuilds = 10'000;
 
 void check_opset(int64_t opset);
 
-/// Builds the model's nodes in `graph`, and returns its outputs.
+/// Builds the model's nodes in `graph`, and returns its outputs. `results` are
+/// ImportOptions::tensors.
 Values walk(Graph& graph, const Model& model,
             const std::vector<std::pair<std::string, Value>>& inputs, TensorReader& tensors,
-            const Backends* backends);
+            const Backends* backends, NamedNodes* results = nullptr);
 
 }  // namespace ferrule::onnx

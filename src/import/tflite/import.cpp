@@ -50,7 +50,7 @@ class Walk {
     if (values_[index]) return *values_[index];
     const Tensor& tensor = model_.tensors[index];
     dtype_of(tensor);
-    if (tensor.data.empty() && element_count(tensor.shape) > 0)
+    if (tensor.data.empty() && tensor.sparsity == nullptr && element_count(tensor.shape) > 0)
       fail("the tensor '{}' has no contents, and no earlier operator computes it", tensor.name);
     return *(values_[index] = constant(graph_, contents_of(tensor)));
   }
@@ -77,6 +77,7 @@ class Walk {
  private:
   /// Tensors that share a buffer share its one copy.
   Array contents_of(const Tensor& tensor) {
+    if (tensor.sparsity != nullptr) return read_contents(tensor);
     const std::tuple key(tensor.data.data(), tensor.data.size(), tensor.type,
                          element_count(tensor.shape));
     if (!contents_.contains(key)) contents_.emplace(key, read_contents(tensor));

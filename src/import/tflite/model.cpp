@@ -8,6 +8,7 @@
 #include <cmath>
 #include <set>
 
+#include "import/tflite/sparse.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -92,7 +93,8 @@ class Reader {
       fail("tensor '{}': {}", tensor.name, error.what());
     }
     if (record.is_variable()) tensor.obstacle = "variables are not supported";
-    if (record.sparsity() != nullptr) tensor.obstacle = "sparse tensors are not supported";
+    tensor.sparsity = record.sparsity();
+    if (tensor.sparsity != nullptr) spend(element_count(tensor.shape) / kExpansion);
     if (record.external_buffer() != 0) tensor.obstacle = "external buffers are not supported";
     return tensor;
   }
@@ -242,6 +244,11 @@ bool is_complex(const Tensor& tensor) { return tensor.type == TensorType::COMPLE
 Array read_contents(const Tensor& tensor) {
   const DType dtype = dtype_of(tensor);
   const bool is_packed = tensor.type == TensorType::INT4;
+  if (tensor.sparsity != nullptr) {
+    if (is_packed || dtype == DType::Bool)
+      fail("tensor '{}': a sparse {} is not supported", tensor.name, type_name(tensor));
+    return densify(tensor, dtype);
+  }
   const int64_t count = element_count(tensor.shape);
   const int64_t bytes = is_packed ? (count + 1) / 2 : count * size_of(dtype);
   if (std::ssize(tensor.data) != bytes) {

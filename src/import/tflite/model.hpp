@@ -15,6 +15,7 @@ namespace ferrule::tflite {
 
 namespace schema {
 struct Operator;
+struct SparsityParameters;
 enum class TensorType : int32_t;
 }  // namespace schema
 
@@ -32,8 +33,9 @@ struct Tensor {
   Extents shape;      ///< As it was when the model was converted.
   Extents signature;  ///< The same, with -1 for each extent that may change.
   Quantization quantization;
-  std::span<const std::byte> data;  ///< Of a constant.
-  std::string obstacle;             ///< If not empty, why Ferrule cannot use the tensor.
+  std::span<const std::byte> data;                       ///< Of a constant.
+  const schema::SparsityParameters* sparsity = nullptr;  ///< Where those lie, if not everywhere.
+  std::string obstacle;  ///< If not empty, why Ferrule cannot use the tensor.
 };
 
 /// In an operator's inputs, stands for one that is left out.

@@ -43,6 +43,9 @@ Value dequantize(const Node& node) {
          parameter(x, input, input.scales);
 }
 
+/// A sparse constant is already whole when it is read.
+Value densify(const Node& node) { return node.input(0); }
+
 Value convert(const Node& node) {
   if (is_complex(node.input_tensor(0)) || is_complex(node.output_tensor()))
     fail("complex numbers are not supported here");
@@ -54,6 +57,7 @@ Value convert(const Node& node) {
 Family conversion_operators() {
   return {
       {"CAST", convert},
+      {"DENSIFY", densify},
       {"DEQUANTIZE", dequantize},
       {"QUANTIZE", quantize},
   };
