@@ -20,6 +20,7 @@ import report
 import size
 import startup
 import static
+import tasks
 from workbench import Workbench
 
 Measure = Callable[[Workbench, argparse.Namespace], str]
@@ -32,6 +33,7 @@ SUITES: dict[str, tuple[str, Measure]] = {
     ),
     "batch": (static.BATCH.title, lambda bench, _: static.run(bench, static.BATCH)),
     "lengths": ("Free batch and length", lambda bench, _: dynamic.run_lengths(bench)),
+    "tasks": ("Speech, text and detection", lambda bench, _: tasks.run(bench)),
     "generation": ("Generating text", lambda bench, _: generation.run(bench)),
     "pretrained": ("Error on pretrained weights", lambda bench, _: pretrained.run(bench)),
     "startup": ("Start and peak memory", lambda bench, _: startup.run(bench)),

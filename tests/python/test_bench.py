@@ -22,6 +22,7 @@ import exports  # noqa: E402
 import latency  # noqa: E402
 import stacks  # noqa: E402
 import static  # noqa: E402
+import tasks  # noqa: E402
 from engines import FERRULE, ONNX_RUNTIME, OPENVINO  # noqa: E402
 from workbench import Workbench  # noqa: E402
 
@@ -67,6 +68,18 @@ def test_a_refused_model_is_a_missed_target(tmp_path, monkeypatch):
     table = static.run(bench, static.ARCHITECTURES)
     assert re.search(r"odd +\| compiles +\| refused +\| \*\*no\*\*", table)
     assert not bench.speedups
+
+
+def test_a_task_is_checked_in_every_output(tmp_path, monkeypatch):
+    onnx.save(sample_models.difference(), tmp_path / "model.onnx")
+    ones = np.ones(2, np.float32)
+    monkeypatch.setattr(engines, "open_ferrule", lambda *_: lambda _: [ones, ones])
+    monkeypatch.setattr(engines, "open_onnx_runtime", lambda *_: lambda _: [ones, ones * 2])
+    monkeypatch.setattr(
+        tasks, "subjects", lambda _: [tasks.Subject("odd", tmp_path / "model.onnx", {})]
+    )
+    bench = Workbench(tmp_path, threads=[1], seconds=1, exporters=[], chosen_models=None)
+    assert re.search(r"odd +\| the same result .*\*\*no\*\*", tasks.run(bench))
 
 
 def test_the_chart_draws_a_loss_as_large_as_the_same_gain():
