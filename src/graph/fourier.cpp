@@ -5,6 +5,7 @@
 
 #include <numbers>
 
+#include "graph/known_values.hpp"
 #include "graph/layers.hpp"
 #include "graph/sizes.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 
 /// A longer transform is faster in two steps.
 constexpr int64_t kMaxDirectLength = 64;
-/// The matrix of a longer one would be too large to become a constant.
+/// A longer prime would have too large a matrix.
 constexpr int64_t kMaxPrimeLength = 127;
 
 const Sym& length_of(Value x) { return x.extent(x.rank() - 2); }
@@ -33,12 +34,19 @@ Expr cosine(const Expr& steps, const Sym& period, const Sym& quarters, DType dty
   return cast(apply(Op::Sin, {fraction * fraction.like(std::numbers::pi / 2)}), dtype);
 }
 
+/// A constant if it can be, since a generator would be computed again for each signal.
+Value table(Graph& graph, const Shape& shape, const Expr& element) {
+  const Value generated = generate(graph, shape, element);
+  const std::optional<Array> known = KnownValues(graph).constant(generated);
+  return known ? constant(graph, *known) : generated;
+}
+
 /// exp(±2πi steps / period), where `steps` uses the indices of `shape`. The parts are a last axis.
 Value roots(Value model, Shape shape, const Expr& steps, const Sym& period, Direction direction) {
   const Sym part = Sym::axis(static_cast<int>(shape.size()), 2);
   shape.emplace_back(2);
-  return generate(model.graph(), shape,
-                  cosine(steps, period, part * -static_cast<int>(direction), model.dtype()));
+  return table(model.graph(), shape,
+               cosine(steps, period, part * -static_cast<int>(direction), model.dtype()));
 }
 
 Value complex_product(Value a, Value b) {
@@ -53,9 +61,9 @@ Value directly(Value x, Direction direction, const Sym& count) {
   const Sym& parts = x.shape().back();
   const Shape shape{length, parts, count, 2};
   const Indices i = axes_of(shape);
-  const Value matrix = generate(x.graph(), shape,
-                                cosine(Expr::index(i[0]) * Expr::index(i[2]), length,
-                                       (i[1] - i[3]) * static_cast<int>(direction), x.dtype()));
+  const Value matrix = table(x.graph(), shape,
+                             cosine(Expr::index(i[0]) * Expr::index(i[2]), length,
+                                    (i[1] - i[3]) * static_cast<int>(direction), x.dtype()));
   const Value sums = matmul(reshape(x, with_last(x, 2, {length * parts})),
                             reshape(matrix, {length * parts, count * 2}));
   return reshape(sums, with_last(x, 2, {count, 2}));
