@@ -43,6 +43,8 @@ def _dispute(node: onnx.NodeProto, types: dict[str, int]) -> str | None:
         return "draws random numbers, which differ from those of any other backend"
     if node.op_type == "QLinearMatMul" and types.get(inputs.get(7, "")) == onnx.TensorProto.INT8:
         return "saturates int8 as specified, but wraps it in onnx 1.21's reference"
+    if node.op_type == "MaxUnpool" and inputs.get(2):
+        return "counts its indices in its output_shape, but not in onnx 1.21's reference"
     if (
         node.op_type == "Resize"
         and setting("coordinate_transformation_mode").s == b"align_corners"

@@ -16,7 +16,6 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 /// From here on x² + 1 is x² in either type, and further on it would overflow.
 constexpr double kLarge = 0x1p28;
 
-using ferrule::operator+, ferrule::operator-, ferrule::operator*, ferrule::operator/;
 Expr operator+(const Expr& x, double number) { return x + x.like(number); }
 Expr operator*(const Expr& x, double number) { return x * x.like(number); }
 Expr operator-(double number, const Expr& x) { return x.like(number) - x; }

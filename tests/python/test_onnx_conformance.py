@@ -39,7 +39,7 @@ DISPUTED = [
 REFUSED = {
     r"test_training_dropout(_default)?(_mask)?": "training_mode is not supported",
     **dict.fromkeys(DISPUTED, "onnx 1.21's reference"),
-    r"test_maxunpool_export_with_output_shape": "output_shape other than",
+    r"test_maxunpool_export_with_output_shape": "counts its indices in its output_shape",
     # Its results come from an epsilon that is neither in its model nor the default.
     r"test_adam_multiple": "the attribute 'epsilon' is missing",
     # These expect one particular sample.

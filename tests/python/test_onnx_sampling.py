@@ -54,7 +54,7 @@ def foldings():
     pool = Case("MaxPool", floats(2, 3, 4, 6), outputs=2, **window)
     pooled = onnx_runtime(pool.model, pool.inputs)
     yield Case("MaxUnpool", *pooled, fed=2, **window)
-    yield Case("MaxUnpool", *pooled, i64([2, 3, 4, 6]), fed=2, **window)
+    yield Case("MaxUnpool", *pooled, i64([2, 3, 5, 7]), fed=2, **window)
 
 
 CASES = sample([*grids()], 10) + sample([*regions()], 5) + sample([*foldings()], 4)

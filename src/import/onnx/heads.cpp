@@ -63,7 +63,7 @@ Sym rotated_pairs(Value x, const Sym& rotated) {
 }
 
 Value rotate(Value x, Value cosine, Value sine, bool interleaved) {
-  const Sym pairs = cosine.extent(3);
+  const Sym& pairs = cosine.extent(3);
   const int64_t step = interleaved ? 2 : 1;
   const Value real = slice(x, 3, 0, pairs, step);
   const Value imaginary = slice(x, 3, interleaved ? 1 : pairs, pairs, step);

@@ -53,13 +53,8 @@ Value max_unpool(const Node& node) {
   const std::vector<WindowAxis> window = transposed_window(node, x, node.integers("kernel_shape"));
   Shape shape{x.extent(0), x.extent(1)};
   for (const WindowAxis& axis : window) shape.push_back(axis.outputs);
-  if (node.has_input(2)) {
-    // ONNX counts the indices in the first shape, and ONNX Runtime in the second.
-    require_equal(node.graph(), shape, node.known_shape(2, "output_shape", x.rank()),
-                  fmt::format("an output_shape other than {} is not supported, as implementations "
-                              "disagree on what the indices then mean",
-                              to_string(shape)));
-  }
+  // The indices count in the stated shape, which is that of the tensor that was pooled.
+  if (node.has_input(2)) shape = node.known_shape(2, "output_shape", x.rank());
   const Value zeros = generate(node.graph(), {product(shape)}, Scalar::integer(x.dtype(), 0));
   return reshape(scatter(zeros, x, {indices}, {{std::nullopt}}), shape);
 }
