@@ -106,8 +106,15 @@ class Fuser {
   /// that need not be.
   void pin() {
     for (const Graph::Output& output : graph_.outputs()) pinned_[output.node] = true;
+    std::vector<bool> feeds_decoding(graph_.size());
     for (NodeId id = graph_.size(); id-- > 0;) {
       const Node& node = graph_[id];
+      const bool may_inline = node.is<View>() || is_generator(node) || decoded_[id];
+      // Decoding reads scales and zero points from memory, even those that were not folded.
+      if (feeds_decoding[id] && !may_inline) pinned_[id] = true;
+      if (decoded_[id] || (feeds_decoding[id] && node.is<View>())) {
+        for (const NodeId operand : node.operands) feeds_decoding[operand] = true;
+      }
       const bool stands_alone = is_control(node) || is_sequential(node) || is_external(node);
       if (!live_[id] || node.is<Input>() || node.is<Constant>() || assembled_[id] || stands_alone)
         pinned_[id] = true;
@@ -123,8 +130,7 @@ class Fuser {
         if ((graph_[source].is<View>() && !decoded_[id]) || (pinned_[id] && is_reshape(graph_, id)))
           pinned_[source] = true;
       }
-      if (!pinned_[id] && (node.is<View>() || is_generator(node) || decoded_[id]))
-        placements_[id] = Placement::Inline;
+      if (!pinned_[id] && may_inline) placements_[id] = Placement::Inline;
     }
   }
 

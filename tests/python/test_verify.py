@@ -139,6 +139,16 @@ def test_free_sizes_control_flow_and_sequences(verify, against):
     assert "agree" in verify(model, *against, "--shape=x=5,3", turns=i64(4))
 
 
+def test_quantised_weights_whose_zero_points_are_not_folded(verify):
+    nodes = [node("DequantizeLinear", "q scale zero", "w", axis=1), node("MatMul", "x w", "y")]
+    weights = {
+        "q": (floats(128, 128) * 30).astype(np.int8),
+        "scale": abs(floats(128)),
+        "zero": (floats(128) * 9).astype(np.int8),
+    }
+    assert "agree" in verify(model_of(nodes, {"x": [3, 128]}, weights=weights))
+
+
 def test_external_data_reaches_onnx_runtime(verify, tmp_path):
     model = network()
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights")
