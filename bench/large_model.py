@@ -3,7 +3,6 @@
 import dataclasses
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -92,9 +91,8 @@ def measure(network: Network, folder: Path) -> tuple[list[str], float]:
     script = "import ferrule, sys; ferrule.compile(sys.argv[1]).save(sys.argv[2])"
     cells, ratios = [network.label, f"{size / 1e9:.2f} GB"], []
     for command in [("ferrule", "compile", source, "-o"), (sys.executable, "-c", script, source)]:
-        start = time.perf_counter()
         ratios.append(peak_resident_bytes(*command, artifact) / size)  # type: ignore[arg-type]
-        cells += [f"{ratios[-1]:.2f}×", f"{time.perf_counter() - start:.0f} s"]
+        cells.append(f"{ratios[-1]:.2f}×")
         (actual,) = ferrule.load(artifact).run([x])
         if not np.linalg.norm(actual - expected) <= MAX_ERROR * np.linalg.norm(expected):
             raise WrongResultError(f"{network.label} differs from NumPy")
@@ -105,7 +103,7 @@ def measure(network: Network, folder: Path) -> tuple[list[str], float]:
 def run(scratch: Path | None = None) -> str:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         results = [measure(network, Path(folder)) for network in NETWORKS]
-    header = ["Model", "Size", "Command's peak", "Time", "Python's peak", "Time"]
+    header = ["Model", "Size", "Command's peak", "Python's peak"]
     worst = max(ratio for _, ratio in results)
     targets = report.Targets()
     targets.add(

@@ -36,7 +36,7 @@ struct Resampling {
     const Sym intervals = max(to - inset(), 1);
     const Value step = number(((from - inset()) * kOne + intervals / 2) / intervals, DType::I32);
     const Value corners = outputs(DType::I32) * step;
-    return has_half_pixels ? corners + step / 2 - kOne / 2 : corners;
+    return has_half_pixels ? corners + step / 2 - kOne * 0.5 : corners;
   }
 
   Value inside(Value indices) const {
