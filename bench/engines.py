@@ -1,4 +1,4 @@
-"""Ferrule and its peers behind one call, each in float32 and on a given number of threads.
+"""Ferrule and its peers behind one call, at equal precision and on a given number of threads.
 
 An engine is imported when it is first opened, so that a new process can measure one alone.
 """
@@ -31,12 +31,13 @@ def open_ferrule(artifact: Path, threads: int) -> Run:
     return ferrule.load(artifact, threads).run
 
 
-def open_onnx_runtime(source: Path, threads: int) -> Run:
-    """As it comes, with every graph optimisation."""
+def open_onnx_runtime(source: Path, threads: int, exact_sums: bool = False) -> Run:
+    """As it comes, with every graph optimisation. By default its int8 sums may saturate."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact_sums)))
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     return lambda feed: session.run(None, feed)
 
@@ -54,7 +55,11 @@ def open_openvino(source: Path, threads: int) -> Run:
     return lambda feed: request.infer(feed, share_inputs=True).to_tuple()
 
 
-OPENERS = {FERRULE: open_ferrule, ONNX_RUNTIME: open_onnx_runtime, OPENVINO: open_openvino}
+OPENERS: dict[str, Callable[[Path, int], Run]] = {
+    FERRULE: open_ferrule,
+    ONNX_RUNTIME: open_onnx_runtime,
+    OPENVINO: open_openvino,
+}
 
 
 def open_all(artifact: Path, source: Path, threads: int) -> dict[str, Run]:

@@ -50,7 +50,7 @@ def machine() -> str:
         for package in importlib.metadata.distributions(name=name)
     ]
     return (
-        f"{', '.join([f'Ferrule {ferrule.__version__}', *peers])}, in float32, "
+        f"{', '.join([f'Ferrule {ferrule.__version__}', *peers])}, "
         f"on {len(os.sched_getaffinity(0))} cores of {names[0] if names else 'a CPU'}."
     )
 

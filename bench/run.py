@@ -16,6 +16,7 @@ import kernels
 import large_model
 import latency
 import pretrained
+import quantized
 import report
 import size
 import startup
@@ -45,6 +46,8 @@ SUITES: dict[str, tuple[str, Measure]] = {
         lambda _, given: kernels.run(given.descriptions, given.seconds),
     ),
     "large": ("Models over 2 GB", lambda bench, _: large_model.run(bench.scratch)),
+    "quantized": ("Quantised models", lambda bench, _: quantized.run_onnx(bench)),
+    "tflite": ("TFLite models", lambda bench, given: quantized.run_tflite(bench, given.tflite)),
     "size": ("Code size", lambda *_: size.run()),
 }
 GROUPS = {
@@ -76,6 +79,7 @@ def parse_options() -> argparse.Namespace:
     add("--chart", type=Path, help="an SVG file to draw the speeds in")
     add("--calls", type=int, default=10_000, help="growth: calls over which memory is watched")
     add("--descriptions", type=Path, default=kernels.FOLDER, help="kernels: has speed/, oracle.py")
+    add("--tflite", type=Path, default=quantized.TINY, help="tflite: models of one input each")
     return parser.parse_args()
 
 
