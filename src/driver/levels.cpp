@@ -34,7 +34,7 @@ std::vector<Target> named_levels(const CompileOptions& options) {
   // Each level has all the features of those below it.
   std::ranges::sort(levels, {}, [](const Target& level) { return level.features.size(); });
   for (const Target& level : std::span(levels).first(levels.size() - 1)) {
-    if (left_factor_type(level) != DType::I16 && level.vector_bytes < levels.back().vector_bytes)
+    if (has_dot_extension(level) && level.vector_bytes < levels.back().vector_bytes)
       fail("{} cannot share an artifact with {}, whose CPUs may lack its VNNI", level.name,
            levels.back().name);
   }

@@ -118,7 +118,7 @@ Graph prepare_graph(Graph graph, const Target& target, const CompileOptions& opt
     verify(result);
     begin("optimising", options);
   };
-  return optimize(std::move(graph), observe, left_factor_type(target));
+  return optimize(std::move(graph), observe, left_types_of(target));
 }
 
 CompiledModel compile_bytecode(std::vector<PlacedGraph> graphs, const Target& target,

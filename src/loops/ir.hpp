@@ -71,7 +71,8 @@ struct Shuffle {
 };
 
 /// Of int32 sums, a left factor that fills 32 bits, and int8 right factors: adds to each sum the
-/// products of all the left's lanes with its own run of as many of the right's.
+/// products of all the left's lanes with its own run of as many of the right's. Unless the target
+/// has an extension for it, a uint8 left factor needs right ones no larger than kSmallWeight.
 struct Dot {
   bool operator==(const Dot&) const = default;
 };

@@ -111,8 +111,9 @@ std::string to_string(const Kernel& kernel) {
   std::string text;
   for (int buffer = 0; buffer < kernel.buffers.size(); ++buffer) {
     text +=
-        fmt::format("{}: {}{}\n", kernel.name_of(buffer), to_string(kernel.buffers[buffer].type),
-                    kernel.buffers[buffer].is_counting ? " counting" : "");
+        fmt::format("{}: {}{}{}\n", kernel.name_of(buffer), to_string(kernel.buffers[buffer].type),
+                    kernel.buffers[buffer].is_counting ? " counting" : "",
+                    kernel.buffers[buffer].is_small ? " small" : "");
   }
   if (kernel.sequential) text += to_string(*kernel.sequential) + "\n";
   // A scatter's complaints name its source.

@@ -23,6 +23,8 @@ struct Buffer {
   /// Of weights that are all whole or all equal. A model may rely on their sums being exact, as it
   /// does when it counts the pixels of a mask.
   bool is_counting = false;
+  /// Of int8 weights, none of which is further from zero than kSmallWeight.
+  bool is_small = false;
 };
 
 /// buffer[position] = value, at each point of `axes_of(domain)`.

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "support/dot_product.hpp"
 #include "support/overloaded.hpp"
 
 namespace ferrule {
@@ -15,6 +16,12 @@ bool are_counting(const Array& weights) {
   const std::span values = weights.elements<float>();
   return std::ranges::all_of(values, [](float value) { return value == std::trunc(value); }) ||
          std::ranges::all_of(values, [&](float value) { return value == values.front(); });
+}
+
+bool are_small(const Array& weights) {
+  return weights.dtype() == DType::I8 &&
+         std::ranges::all_of(weights.elements<int8_t>(),
+                             [](int8_t weight) { return std::abs(weight) <= kSmallWeight; });
 }
 
 /// A schedule may take a guarded product for a convolution's, and pad just one factor with zeros.
@@ -204,10 +211,11 @@ class Lowering {
           const Access right = contract.right.substituted(axes_to(domain));
           const Expr a = cast(read(node.operands[0], left.indices), dtype);
           const Expr b = cast(read(node.operands[1], right.indices), dtype);
-          if (const auto* weights = graph_[node.operands[1]].as<Constant>();
-              weights != nullptr && slides(contract.left, node))
-            result_.kernel.buffers[buffers_[node.operands[1]]].is_counting =
-                are_counting(weights->value);
+          if (const auto* weights = graph_[node.operands[1]].as<Constant>(); weights != nullptr) {
+            Buffer& buffer = result_.kernel.buffers[buffers_[node.operands[1]]];
+            if (slides(contract.left, node)) buffer.is_counting = are_counting(weights->value);
+            buffer.is_small = are_small(weights->value);
+          }
           const Expr term =
               guard(joined(left.guards, right.guards), a * b, identity_of(Op::Add, dtype));
           return reduction(Op::Add, domain, point.size(), term);

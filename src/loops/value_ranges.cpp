@@ -21,8 +21,7 @@ struct Range {
 
   bool is_small() const { return -kSmall < low && high < kSmall; }
   bool fits(DType type) const {
-    return is_small() && Scalar::lowest(type).as_real() <= low &&
-           high <= Scalar::highest(type).as_real();
+    return Scalar::lowest(type).as_real() <= low && high <= Scalar::highest(type).as_real();
   }
 };
 
@@ -32,7 +31,7 @@ class Ranges {
     const auto found = known_.find(value.identity());
     if (found != known_.end()) return found->second.second;
     std::optional<Range> range = infer(value);
-    // An integer wraps, and a large float is rounded.
+    // An integer that does not fit has wrapped.
     if (is_integer(value.dtype()) && !(range && range->fits(value.dtype()))) {
       range = {Scalar::lowest(value.dtype()).as_real(), Scalar::highest(value.dtype()).as_real(),
                true};

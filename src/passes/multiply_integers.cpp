@@ -168,11 +168,14 @@ Shifted shift_left(Product& product, const QuantizedFactor& x, DType type) {
 }
 
 std::optional<Value> sum_in_integers(const Product& original, const QuantizedFactor& x,
-                                     const QuantizedFactor& w, DType left_type) {
+                                     const QuantizedFactor& w, LeftTypes left_types) {
   const std::optional<Shifted> right = shift_right(original, w);
   if (!right) return std::nullopt;
   Product product = original;
-  const Shifted left = shift_left(product, x, left_type);
+  const bool is_small =
+      constant_viewed_by(w.steps) != nullptr && w.range().magnitude() <= kSmallWeight;
+  const Shifted left =
+      shift_left(product, x, is_small ? left_types.beside_small_weights : left_types.usual);
   Value sums = product.of(left.factor, right->factor, DType::I32);
   if (left.rest)
     sums = sums - *left.rest * product.sum_of(right->factor, product.rule().right.indices);
@@ -242,7 +245,7 @@ std::optional<Value> decode_in_sum(const Rewrite& step, const Product& product, 
 }
 
 std::optional<Value> multiply_steps(const Product& product, const QuantizedFactor& x,
-                                    const QuantizedFactor& w, DType type, DType left_type) {
+                                    const QuantizedFactor& w, DType type, LeftTypes left_types) {
   std::optional<Value> scale;
   for (const auto& [factor, access] :
        {std::pair(&x, &product.rule().left), std::pair(&w, &product.rule().right)}) {
@@ -258,12 +261,12 @@ std::optional<Value> multiply_steps(const Product& product, const QuantizedFacto
 
   const std::optional<Value> sums = product.columns() < kLeastColumns && bound <= kExactInFloats
                                         ? sum_in_floats(product, x, w, bound, type)
-                                        : sum_in_integers(product, x, w, left_type);
+                                        : sum_in_integers(product, x, w, left_types);
   if (!sums) return std::nullopt;
   return scale ? cast(*sums, type) * *scale : cast(*sums, type);
 }
 
-std::optional<Value> multiply(const Rewrite& step, Contract rule, DType left_type) {
+std::optional<Value> multiply(const Rewrite& step, Contract rule, LeftTypes left_types) {
   const DType type = step.node.type.dtype;
   if (type != DType::I32 && type != DType::F32) return std::nullopt;
   Value left = step.operands[0];
@@ -283,7 +286,7 @@ std::optional<Value> multiply(const Rewrite& step, Contract rule, DType left_typ
     return width_of(factor.steps.dtype()) == 8 && !factor.rounding;
   };
   if (x && has_bytes(*x) && has_bytes(*w)) {
-    if (const std::optional<Value> sums = multiply_steps(product, *x, *w, type, left_type))
+    if (const std::optional<Value> sums = multiply_steps(product, *x, *w, type, left_types))
       return sums;
   }
   return decode_in_sum(step, product, left, *w);
@@ -297,12 +300,12 @@ bool has_steps(const Graph& graph) {
 
 }  // namespace
 
-Graph multiply_integers(const Graph& graph, DType left_type) {
+Graph multiply_integers(const Graph& graph, LeftTypes left_types) {
   if (!has_steps(graph)) return graph;
   return simplify(rewrite(graph, [&](const Rewrite& step) {
     const auto* rule = step.node.as<Contract>();
     const std::optional<Value> sums =
-        rule != nullptr ? multiply(step, *rule, left_type) : std::nullopt;
+        rule != nullptr ? multiply(step, *rule, left_types) : std::nullopt;
     return sums ? *sums : step.keep();
   }));
 }

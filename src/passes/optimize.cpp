@@ -8,15 +8,16 @@ struct Pass {
   std::function<Graph(Graph)> run;  ///< It owns the graph, so it can let go of weights early.
 };
 
-Graph run_passes(Graph graph, const PassObserver& observe, DType left_type, FoldingBudget& budget) {
+Graph run_passes(Graph graph, const PassObserver& observe, LeftTypes left_types,
+                 FoldingBudget& budget) {
   const auto fold = [&](Graph given) { return fold_constants(std::move(given), budget); };
   const auto optimize_one = [&](Graph region) {
-    return run_passes(std::move(region), {}, left_type, budget);
+    return run_passes(std::move(region), {}, left_types, budget);
   };
   const std::vector<Pass> passes{
       {"simplify", simplify},
       {"multiply-integers",
-       [&](const Graph& given) { return multiply_integers(given, left_type); }},
+       [&](const Graph& given) { return multiply_integers(given, left_types); }},
       {"fold-constants", fold},
       {"simplify", simplify},
       {"eliminate-common-nodes", eliminate_common_nodes},
@@ -39,9 +40,9 @@ Graph run_passes(Graph graph, const PassObserver& observe, DType left_type, Fold
 
 }  // namespace
 
-Graph optimize(Graph graph, const PassObserver& observe, DType left_type) {
+Graph optimize(Graph graph, const PassObserver& observe, LeftTypes left_types) {
   FoldingBudget budget(graph);
-  return run_passes(std::move(graph), observe, left_type, budget);
+  return run_passes(std::move(graph), observe, left_types, budget);
 }
 
 }  // namespace ferrule

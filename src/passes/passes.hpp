@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "graph/graph.hpp"
+#include "support/dot_product.hpp"
 
 namespace ferrule {
 
@@ -14,8 +15,8 @@ namespace ferrule {
 Graph simplify(const Graph& graph);
 
 /// Turns each product of quantised factors into a sum of integers, with the scales outside it. The
-/// left factor becomes a `left_type` where it can, or else int16, and the right one int8.
-Graph multiply_integers(const Graph& graph, DType left_type);
+/// left factor gets one of `left_types` where it can, or else int16, and the right one int8.
+Graph multiply_integers(const Graph& graph, LeftTypes left_types);
 
 /// The elements and terms that folding may yet compute for one model, its regions included. That is
 /// in proportion to its weights, so a small file cannot take much time or memory.
@@ -61,6 +62,6 @@ Graph optimize_regions(const Graph& graph, const std::function<Graph(Graph)>& op
 using PassObserver = std::function<void(std::string_view pass, const Graph& result)>;
 
 /// Runs the passes above in order.
-Graph optimize(Graph graph, const PassObserver& observe = {}, DType left_type = DType::I16);
+Graph optimize(Graph graph, const PassObserver& observe = {}, LeftTypes left_types = {});
 
 }  // namespace ferrule

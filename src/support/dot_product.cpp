@@ -11,14 +11,20 @@ bool has_feature(const Target& target, std::string_view feature) {
 
 }  // namespace
 
-DType left_factor_type(const Target& target) {
-  if (!has_feature(target, dot_extension_of(target))) return DType::I16;
-  return target.architecture == Architecture::X86_64 ? DType::U8 : DType::I8;
+LeftTypes left_types_of(const Target& target) {
+  const bool is_x86 = target.architecture == Architecture::X86_64 && !target.gpu;
+  if (has_dot_extension(target)) return {is_x86 ? DType::U8 : DType::I8};
+  return {DType::I16, is_x86 ? DType::U8 : DType::I16};
 }
 
-int terms_per_dot(const Target& target, DType left) {
+int terms_per_dot(const Target& target, DType left, bool has_small_weights) {
   if (left == DType::I16) return target.architecture == Architecture::X86_64 ? 2 : 1;
-  return left == left_factor_type(target) ? 4 : 1;
+  const LeftTypes types = left_types_of(target);
+  return left == (has_small_weights ? types.beside_small_weights : types.usual) ? 4 : 1;
+}
+
+bool has_dot_extension(const Target& target) {
+  return has_feature(target, dot_extension_of(target));
 }
 
 std::string_view dot_extension_of(const Target& target) {

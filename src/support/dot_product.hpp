@@ -7,15 +7,23 @@
 
 namespace ferrule {
 
-/// The type in which a target's integer products take their left factor: uint8 with VNNI, int8 with
-/// Arm's dot product, and otherwise int16. The right factor is always int8.
-DType left_factor_type(const Target& target);
+/// Two products of a uint8 and a weight of at most this magnitude fit in an int16.
+constexpr int kSmallWeight = 64;
+
+/// The types in which a target's integer products take their left factor. The right one is int8.
+struct LeftTypes {
+  DType usual = DType::I16;            ///< uint8 with VNNI, and int8 with Arm's dot product.
+  DType beside_small_weights = usual;  ///< uint8 on any x86.
+};
+
+LeftTypes left_types_of(const Target& target);
 
 /// How many neighbouring terms one instruction adds to a sum, for a left factor of this type.
-int terms_per_dot(const Target& target, DType left);
+int terms_per_dot(const Target& target, DType left, bool has_small_weights);
 
 /// The feature that would give a target products of bytes, or nothing if there is none.
 std::string_view dot_extension_of(const Target& target);
+bool has_dot_extension(const Target& target);
 Target with_dot_extension(Target target);
 Target without_dot_extension(Target target);
 

@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "driver/pipeline.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/layers.hpp"
@@ -51,6 +53,13 @@ class QuantizedCase : public CaseBuilder {
     const DType type = byte_type();
     const bool is_extreme = random().one_in(4);
     const Array values = steps_of(random(), type, shape, is_extreme);
+    if (is_weight && type == DType::I8 && random().one_in(2)) {
+      // These are small enough for x86's products of bytes, or only just too large.
+      const int most = kSmallWeight + (random().one_in(4) ? 1 : 0);
+      for (int8_t& weight : values.elements<int8_t>())
+        weight = static_cast<int8_t>(std::clamp<int>(weight, -most, most));
+      return centred(weights(values), std::nullopt);
+    }
     const Value steps = is_weight ? weights(values) : input(values);
     if (random().one_in(3)) return centred(steps, std::nullopt);
     if (!axis || random().one_in(2)) return centred(steps, weights(steps_of(random(), type, {})));
@@ -124,7 +133,7 @@ TEST(IntegerProducts, KeepTheirValuesInEveryLeftType) {
     QuantizedCase builder(seed);
     const Case example = builder.finish({builder.sums()});
     const DType left_type = std::array{DType::U8, DType::I8, DType::U8, DType::I16}.at(seed % 4);
-    EXPECT_EQ(evaluate(optimize(example.graph, {}, left_type), example.inputs),
+    EXPECT_EQ(evaluate(optimize(example.graph, {}, {left_type}), example.inputs),
               evaluate(example.graph, example.inputs))
         << "seed " << seed;
   }
@@ -132,15 +141,18 @@ TEST(IntegerProducts, KeepTheirValuesInEveryLeftType) {
 
 TEST(IntegerProducts, NeverSaturate) {
   constexpr int64_t kTerms = 1024;
-  CaseBuilder builder(0);
-  const Value x = builder.input(Array::of({3, kTerms}, std::vector<uint8_t>(3 * kTerms, 255)));
-  const Value w =
-      constant(builder.graph(), Array::of({kTerms, 16}, std::vector<int8_t>(kTerms * 16, -128)));
-  const Case example = builder.finish({matmul(centred(x, {}), centred(w, {}))});
-  for (const Target& target : all_targets()) {
-    EXPECT_THAT(compile_and_run(example, target).at(0).elements<int32_t>(),
-                testing::Each(255 * -128 * kTerms))
-        << describe(target);
+  for (const int weight :
+       {-128, -kSmallWeight - 1, -kSmallWeight, kSmallWeight, kSmallWeight + 1}) {
+    CaseBuilder builder(0);
+    const Value x = builder.input(Array::of({3, kTerms}, std::vector<uint8_t>(3 * kTerms, 255)));
+    const std::vector weights(kTerms * 16, static_cast<int8_t>(weight));
+    const Value w = constant(builder.graph(), Array::of({kTerms, 16}, weights));
+    const Case example = builder.finish({matmul(centred(x, {}), centred(w, {}))});
+    for (const Target& target : weight == -128 ? all_targets() : runnable_targets()) {
+      EXPECT_THAT(compile_and_run(example, target).at(0).elements<int32_t>(),
+                  testing::Each(255 * weight * kTerms))
+          << describe(target);
+    }
   }
 }
 
@@ -192,7 +204,7 @@ TEST(IntegerProducts, AreAllThatNeedAnExtension) {
   const Value x = floats.input(DType::F32, {8, 8});
   EXPECT_EQ(find_fault(floats.finish({matmul(x, x)}), target), std::nullopt);
   QuantizedCase integers(0);
-  const Value steps = integers.factor({8, 8}, false);
+  const Value steps = centred(integers.input(DType::U8, {8, 8}), std::nullopt);
   EXPECT_REFUSED(compile_and_run(integers.finish({matmul(steps, steps)}), target), "avxvnni");
 }
 
@@ -233,6 +245,26 @@ TEST(NarrowWeights, StayPacked) {
           << name_of(type) << " on " << target;
     }
   }
+}
+
+TEST(Steps, CastsSaturateInEveryLane) {
+  std::vector<double> numbers{NAN, INFINITY, -INFINITY, -0.0, 0.99, -0.99, 0x1p31 - 128};
+  for (const int bits : {7, 8, 15, 16, 31, 32}) {
+    for (const double offset : {-1.5, -1.0, -0.5, 0.0, 0.5, 1.0}) {
+      numbers.push_back(std::ldexp(1, bits) + offset);
+      numbers.push_back(-numbers.back());
+    }
+  }
+  CaseBuilder builder(0);
+  const Value doubles = builder.input(Array::of({std::ssize(numbers)}, numbers));
+  std::vector<Value> outputs;
+  for (const Value x : {doubles, cast(doubles, DType::F32)}) {
+    for (const DType type : {DType::I8, DType::U8, DType::I16, DType::U16, DType::I32})
+      outputs.push_back(cast(x, type));
+  }
+  const Case example = builder.finish(outputs);
+  for (const Target& target : runnable_targets())
+    EXPECT_EQ(compile_and_run(example, target), evaluate(example.graph, example.inputs));
 }
 
 // The cheaper conversions must give the very bits that the casts would.

@@ -1,7 +1,10 @@
 #include "codegen/llvm/dot.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+
+#include "support/dot_product.hpp"
 
 namespace ferrule::llvm_backend {
 namespace {
@@ -44,16 +47,21 @@ ValueRef dot_of_registers(const Writer& out, ValueRef sums, ValueRef words, Valu
     return out.intrinsic("llvm.aarch64.neon.sdot", {result, bytes},
                          {sums, right, as(words, bytes)});
   }
-  if (left_type == DType::U8) {
+  if (left_type == DType::U8 && has_dot_extension(module.target())) {
     return out.intrinsic(fmt::format("llvm.x86.avx512.vpdpbusd.{}", lanes * 32), {},
                          {sums, words, as(right, result)});
   }
-  const std::string_view name = lanes == 16  ? "llvm.x86.avx512.pmaddw.d.512"
-                                : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
-                                             : "llvm.x86.sse2.pmadd.wd";
+  const auto multiply = [&](std::array<std::string_view, 3> by_width, ValueRef a, ValueRef b) {
+    return out.intrinsic(fmt::format("llvm.x86.{}", by_width.at(lanes / 8)), {}, {a, b});
+  };
   TypeRef pairs = module.type(DType::I16, 2 * lanes);
-  ValueRef products =
-      out.intrinsic(name, {}, {as(words, pairs), LLVMBuildSExt(out, right, pairs, "")});
+  if (left_type == DType::U8) {
+    words = multiply({"ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"},
+                     as(words, LLVMTypeOf(right)), right);
+    right = module.literal(Scalar::integer(DType::I8, 1), 2 * lanes);
+  }
+  ValueRef products = multiply({"sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"},
+                               as(words, pairs), LLVMBuildSExt(out, right, pairs, ""));
   return LLVMBuildAdd(out, sums, products, "");
 }
 

@@ -1,9 +1,34 @@
 #include "codegen/llvm/operators.hpp"
 
+#include <cmath>
+
 #include "codegen/llvm/half.hpp"
 
 namespace ferrule::llvm_backend {
 namespace {
+
+/// x86 has no saturating conversion, and LLVM 19 would take a vector's lanes one at a time.
+ValueRef saturate_by_clamping(const Writer& out, const Operand& x, const loops::Temp& result) {
+  const auto real = [&](double value) {
+    return out.module().literal(Scalar::real(x.dtype, value), result.lanes);
+  };
+  const auto holds = [&](LLVMRealPredicate predicate, ValueRef a, ValueRef b) {
+    return LLVMBuildFCmp(out, predicate, a, b, "");
+  };
+  // float32 lacks the greatest int32, so there the clamp stops short.
+  const double highest = Scalar::highest(result.dtype).as_real();
+  const bool stops_short = Scalar::real(x.dtype, highest).as_real() != highest;
+  ValueRef low = real(Scalar::lowest(result.dtype).as_real());
+  ValueRef high = real(stops_short ? std::nextafter(static_cast<float>(highest), 0.F) : highest);
+  ValueRef number = out.select(holds(LLVMRealORD, x.value, x.value), x.value, real(0));
+  ValueRef clamped = out.select(holds(LLVMRealOGT, number, low), number, low);
+  clamped = out.select(holds(LLVMRealOLT, clamped, high), clamped, high);
+  ValueRef words = LLVMBuildFPToSI(out, clamped, out.module().type(DType::I32, result.lanes), "");
+  if (!stops_short)
+    return LLVMBuildTrunc(out, words, out.module().type(result.dtype, result.lanes), "");
+  return out.select(holds(LLVMRealOGT, number, high),
+                    out.module().literal(Scalar::highest(DType::I32), result.lanes), words);
+}
 
 ValueRef emit_cast(const Writer& out, const Operand& x, const loops::Temp& result) {
   if (x.dtype == DType::F16)
@@ -21,6 +46,9 @@ ValueRef emit_cast(const Writer& out, const Operand& x, const loops::Temp& resul
   }
   if (is_float(x.dtype)) {
     if (is_float(result.dtype)) return LLVMBuildFPCast(out, x.value, type, "");
+    if (out.module().target().architecture == Architecture::X86_64 && result.lanes > 1 &&
+        (size_of(result.dtype) < 4 || result.dtype == DType::I32))
+      return saturate_by_clamping(out, x, result);
     return out.intrinsic(is_signed(result.dtype) ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
                          {type, LLVMTypeOf(x.value)}, {x.value});
   }

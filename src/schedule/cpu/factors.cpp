@@ -96,6 +96,19 @@ bool Factors::is_zero_padded() const {
          (guards_.empty() || edges_of(right_).empty());
 }
 
+bool Factors::left_is_squeezed() const {
+  const std::optional<size_t> producer = stage_of_local(*kernel_, left_.buffer);
+  if (!producer) return false;
+  const Stage& view = kernel_->stages[*producer];
+  const auto* source = view.value.as<expr::Read>();
+  if (source == nullptr) return false;
+  Shape shape = kernel_->buffers[source->buffer].type.shape;
+  Indices indices = source->indices;
+  std::erase(shape, Sym(1));
+  std::erase(indices, Sym(0));
+  return shape == view.domain && indices == axes_of(shape);
+}
+
 void Factors::pad_left() {
   if (guards_.empty() || !is_zero_padded()) return;
   const Shape shape = kernel_->buffers[left_.buffer].type.shape;
@@ -180,7 +193,7 @@ bool Factors::put_terms_last() {
 
 Dots Factors::group_terms(const Target& target) {
   Dots dots{.left_type = kernel_->buffers[left_.buffer].type.dtype};
-  const int terms = terms_per_dot(target, dots.left_type);
+  const int terms = terms_per_dot(target, dots.left_type, kernel_->buffers[right_.buffer].is_small);
   const Shape extents = extents_of_leaves(variables_);
   if (terms == 1 || kernel_->buffers[right_.buffer].type.dtype != DType::I8 || decoding_ ||
       reduction_of(stage()).value().dtype() != DType::I32 || !guards_.empty() ||
@@ -215,6 +228,7 @@ Dots Factors::group_terms(const Target& target) {
     dots.overread = left_.buffer;
   }
   dots.terms = terms;
+  dots.uses_extension = size_of(dots.left_type) == 1 && has_dot_extension(target);
   return dots;
 }
 

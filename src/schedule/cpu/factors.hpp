@@ -29,6 +29,9 @@ class Factors {
   /// Whether the guards, if there are any, do no more than keep the left factor within its edges.
   bool is_zero_padded() const;
 
+  /// Whether the left factor is a stage that only drops a buffer's axes of extent 1.
+  bool left_is_squeezed() const;
+
   /// The size of the box of a factor that a task with these extents reads.
   double bytes_read(const expr::Read& factor, const Shape& task) const;
 
@@ -39,7 +42,8 @@ class Factors {
   /// Has the tiles compute the right factor from its weights, if it is a local stage that reads
   /// nothing else. `pack_right` must follow.
   void inline_decoding();
-  bool is_decoded() const { return decoding_.has_value(); }
+  /// How many scales, masks and other values the decoding reads besides the weight itself.
+  int decoding_operands() const;
   /// Whether the right factor is known at compile time.
   bool right_is_weight() const;
   /// Of the right factor, or of the weights that it is decoded from.

@@ -53,6 +53,14 @@ int Factors::right_element_bytes() const {
   return size_of(kernel_->buffers[main_read().buffer].type.dtype);
 }
 
+int Factors::decoding_operands() const {
+  int leaves = 0;
+  if (decoding_)
+    for_each_node(*decoding_,
+                  [&](const Expr& node) { leaves += node.arguments().empty() ? 1 : 0; });
+  return std::max(leaves - 1, 0);
+}
+
 bool Factors::would_repeat(const expr::Read& read) const {
   const Indices leaves = leaves_in({read.indices, {}}, joined(axes_of(stage().domain), variables_));
   const Sym copied = product(extents_of_leaves(leaves));

@@ -54,8 +54,7 @@ struct Dots {
   /// A local left factor whose rows end in part of an instruction's terms. The rest are read too,
   /// and multiplied by zero, so it needs room after its last element.
   std::optional<int> overread;
-
-  bool uses_extension() const { return terms > 1 && left_type != DType::I16; }
+  bool uses_extension = false;
 };
 
 struct Plan {

@@ -234,10 +234,14 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target
   plan.lanes = target.lanes(size_of(factors.stage().value.dtype()) == 8 ? DType::F64 : DType::F32);
   factors.inline_decoding();
   plan.dots = factors.group_terms(target);
-  // A product that is apart from its addition needs a register, as does decoding a weight.
+  // A product that is apart from its addition needs a register.
   const bool adds_apart =
-      is_integer(reduction_of(factors.stage()).value().dtype()) && !plan.dots.uses_extension();
-  target.has_fma = target.has_fma && !adds_apart && !factors.is_decoded();
+      is_integer(reduction_of(factors.stage()).value().dtype()) && !plan.dots.uses_extension;
+  target.has_fma = target.has_fma && !adds_apart;
+  // Without an extension, pairs of bytes' products are joined by a multiplication with ones.
+  const int constants = factors.decoding_operands() + (adds_apart && plan.dots.terms == 4 ? 1 : 0);
+  target.vector_registers -=
+      std::min(constants > 1 ? constants + 1 : constants, target.vector_registers / 3);
 
   const auto typical = [](const Sym& extent) { return std::max<int64_t>(estimate(extent), 1); };
   Problem problem{.columns = typical(domain[lane_axis]),
@@ -305,7 +309,7 @@ std::optional<Plan> plan_contraction(Kernel& kernel, const Stage& stage, const T
       right_varies && !Access{factors->left().indices, {}}.depends_on(column);
 
   // A window can skip its missing taps. But a factor that must be computed is padded for free.
-  if (!is_outer_product) factors->inline_views();
+  if (!is_outer_product || factors->left_is_squeezed()) factors->inline_views();
   // A sum of squares, or any such product element by element, has nothing to reuse.
   if (factors->left().indices == factors->right().indices &&
       kernel.buffers[factors->right().buffer].role != Buffer::Role::Weight)

@@ -175,7 +175,7 @@ class Scheduler {
   }
 
   void provide_for(const Dots& dots) {
-    if (dots.uses_extension()) result_.uses_dot_extension = true;
+    if (dots.uses_extension) result_.uses_dot_extension = true;
     if (dots.overread) result_.function.buffers[*dots.overread].type.shape[0] += dots.terms;
   }
 

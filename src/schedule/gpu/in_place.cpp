@@ -58,8 +58,9 @@ bool is_safe(const Kernel& kernel, const std::vector<Team>& teams, int input, in
 std::set<std::pair<int, int>> find_in_place(const Kernel& kernel, const std::vector<Team>& teams) {
   std::set<std::pair<int, int>> pairs;
   for (int output = 0; output < kernel.buffers.size(); ++output) {
-    const auto& [role, to, is_counting] = kernel.buffers[output];
-    for (int input = 0; input < kernel.buffers.size() && role == Buffer::Role::Output; ++input) {
+    if (kernel.buffers[output].role != Buffer::Role::Output) continue;
+    const TensorType& to = kernel.buffers[output].type;
+    for (int input = 0; input < kernel.buffers.size(); ++input) {
       const TensorType& from = kernel.buffers[input].type;
       if (kernel.buffers[input].role == Buffer::Role::Input && from.dtype == to.dtype &&
           product(from.shape) == product(to.shape) && is_safe(kernel, teams, input, output))
