@@ -1,8 +1,9 @@
 """Quantises an exported model with ONNX Runtime's own tool.
 
-Usage: export_quantized.py FORM SOURCE FOLDER. SOURCE names a folder beside FOLDER's cache that has
+Usage: export_quantized.py FORM SOURCE FOLDER. SOURCE names a folder in the cache that has
 model.onnx and a .npy file for each input, and FOLDER receives the same. The forms are `qdq`,
-`qlinear` and `dynamic`, each with int8 weights that have a scale for each channel.
+`qlinear` and `dynamic`, each with int8 weights that have a scale for each channel; and `published`,
+the dynamic form that comes with MiniLM, which has free sizes and weights of 7 bits.
 """
 
 import shutil
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import quantization
@@ -39,7 +41,10 @@ class Calibration:
 
 def export(form: str, source: Path, folder: Path) -> None:
     files = source / "model.onnx", folder / "model.onnx"
-    if form == "dynamic":
+    if form == "published":
+        name = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
+        shutil.copy(huggingface_hub.hf_hub_download(*name), files[1])
+    elif form == "dynamic":
         quantization.quantize_dynamic(*files, per_channel=True)
     else:
         layout, activations = STATIC[form]

@@ -21,6 +21,7 @@ MODELS = [
     ("mobilenetv2_100.ra_in1k", "qdq"),
     ("mobilenetv2_100.ra_in1k", "qlinear"),
     (MINILM, "dynamic"),
+    (MINILM, "published"),
 ]
 # Two right engines round some ties differently, and later layers amplify that. So each is compared
 # with the float model, and Ferrule may be only this much further from it than ONNX Runtime is.

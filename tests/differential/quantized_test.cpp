@@ -195,6 +195,8 @@ TEST(IntegerProducts, UseEachTargetsInstruction) {
                                             {"aarch64+dotprod", "sdot\t"}}) {
     EXPECT_THAT(assembly_of(example.graph, target), testing::ContainsRegex(instruction)) << target;
   }
+  EXPECT_THAT(assembly_of(example.graph, "aarch64+dotprod"),
+              testing::Not(testing::HasSubstr("ushll")));
 }
 
 TEST(IntegerProducts, AreAllThatNeedAnExtension) {

@@ -29,7 +29,7 @@ void add_target(CLI::App* command, TargetArguments& target) {
       ->add_option(
           "--target", target.name,
           "native (the default), auto, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cortex-m4, cuda, "
-          "cuda:sm_90 or opencl; "
+          "cuda:sm_90 or opencl; x86-64-v3+vnni, x86-64-v4+vnni or aarch64+dotprod, for int8; "
           "or several x86-64 levels, with commas between, of which loading picks the best")
       ->type_name("TARGET");
   command->add_option("--place", target.placement, "Put the nodes that match on the cpu or the gpu")

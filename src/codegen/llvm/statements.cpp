@@ -60,8 +60,13 @@ ValueRef StatementEmitter::load(const loops::Load& load, const loops::Define& de
   const int alignment = size_of(result.dtype);
   ValueRef value = nullptr;
   if (define.arguments.empty()) {
-    value = out_.load(type, address);
+    // NEON has no vector of four bytes. LLVM would widen each, and narrow it again for a dot
+    // product.
+    const bool is_word = module_.target().architecture == Architecture::AArch64 && alignment == 1 &&
+                         result.lanes == 4;
+    value = out_.load(is_word ? module_.type(DType::I32) : type, address);
     LLVMSetAlignment(value, alignment);
+    value = LLVMBuildBitCast(out_, value, type, "");
   } else {
     value = out_.intrinsic(
         "llvm.masked.load", {type, module_.pointer()},
