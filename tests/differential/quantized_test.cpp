@@ -217,9 +217,9 @@ TEST(NarrowWeights, AreDecodedInTheirKernel) {
     Random& random = builder.random();
     const DType type = random.one_of({DType::I4, DType::U4, DType::I8, DType::U8});
     const int64_t block = random.one_of({16, 32, 256});
-    const int64_t terms = random.one_of({256, 256, 255, 264});
+    const int64_t terms = random.one_of({256, 1024, 255, 264});
     const int64_t columns = random.one_of({72, 77, 128});
-    const Value x = builder.input(DType::F32, {random.one_of({1, 7}), terms});
+    const Value x = builder.input(DType::F32, {random.one_of({1, 7, 9, 26}), terms});
     const Value weights =
         random.one_in(4)
             ? cast(constant(builder.graph(), builder.array(random.one_of({DType::F16, DType::BF16}),

@@ -157,6 +157,15 @@ def test_operator_on_a_gpu(model, inputs):
     assert_agrees(*ferrule.compile(model, "opencl").run(inputs), *onnx_runtime(model, inputs))
 
 
+def test_packed_weights_serve_any_number_of_rows():
+    model, _ = nbits(4, 32, 1024, "packed").values
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "rows"
+    compiled = ferrule.compile(model)
+    for rows in (1, 2, 5, 40):
+        inputs = {"x0": floats(2, rows, 1024)}
+        assert_agrees(*compiled.run(inputs), *onnx_runtime(model, inputs))
+
+
 def test_zero_points_for_each_row():
     a, zeros, b = steps(5, 9), steps(5), weights(9, 5)
     model, inputs = one_node("MatMulInteger", a, b, zeros)

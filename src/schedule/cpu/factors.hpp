@@ -26,6 +26,7 @@ class Factors {
   const expr::Read& left() const { return left_; }
   const expr::Read& right() const { return right_; }
   const Indices& variables() const { return variables_; }
+  bool has_guards() const { return !guards_.empty(); }
   /// Whether the guards, if there are any, do no more than keep the left factor within its edges.
   bool is_zero_padded() const;
 

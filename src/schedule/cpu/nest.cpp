@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/cpu/core_model.hpp"
+#include "schedule/cpu/decoded_panel.hpp"
 #include "schedule/cpu/factors.hpp"
 #include "schedule/cpu/prefetch.hpp"
 #include "schedule/cpu/reduction.hpp"
@@ -182,17 +183,38 @@ class Nest {
         builder_.loop("pass", passes(), [&](const Sym& pass) {
           const Point start =
               point.with(pass_variables_, unflatten(pass, extents_of_leaves(pass_variables_)));
-          for_each_even_span(builder_, rows,
-                             [&](const Span& span) { emit_tile(start, span, vectors, pass); });
+          emit_pass(start, rows, vectors, pass);
         });
       });
     } else {
       for_each_even_span(builder_, rows, [&](const Span& span) {
         for_each_vectors(builder_, lanes, plan_.lanes, [&](const std::vector<Lanes>& vectors) {
-          emit_tile(point, span, vectors);
+          emit_tile(point, span, vectors, reduction_);
         });
       });
     }
+  }
+
+  /// All the tiles of one panel, for some of their terms.
+  void emit_pass(const Point& start, const Split& rows, const std::vector<Lanes>& vectors,
+                 const Sym& pass) {
+    const std::optional<Expr> part = reduction_ ? one_pass_of(*reduction_) : reduction_;
+    const auto emit_all = [&](const Split& split, const std::optional<Expr>& terms) {
+      for_each_even_span(builder_, split,
+                         [&](const Span& span) { emit_tile(start, span, vectors, terms, pass); });
+    };
+    if (!part || !plan_.decoded_panel) return emit_all(rows, part);
+    builder_.branch(
+        {rows.extent - kMaxUndecodedRows - 1},
+        [&] {
+          emit_all(rows,
+                   decode_panel(vectorizer_, plan_, stage_, *part, points_of(start, {}, vectors)));
+        },
+        [&] {
+          emit_all({rows.name, min(rows.extent, kMaxUndecodedRows),
+                    std::min(rows.size, kMaxUndecodedRows)},
+                   part);
+        });
   }
 
   /// Row by row.
@@ -230,22 +252,27 @@ class Nest {
     return plan;
   }
 
+  /// `terms` is the stage's reduction, or the part of it that this pass takes.
   void emit_tile(const Point& origin, const Span& rows, const std::vector<Lanes>& vectors,
-                 const Sym& pass = 0) {
+                 const std::optional<Expr>& terms, const Sym& pass = 0) {
     std::vector<Point> points = points_of(origin, rows, vectors);
-    if (!reduction_) return finish(points, kMaxInterleaved);
+    if (!reduction_ || !terms) return finish(points, kMaxInterleaved);
 
     const Plan plan = plan_for_tile(rows.count, vectors);
     const Sym is_last = pass - (passes() - 1);
     if (!plan.far_accesses.empty())
       builder_.branch({is_last}, [&] { prefetch_epilogue(vectorizer_, plan, stage_, points); });
-    const Expr part = one_pass_of(*reduction_);
+    const Expr& part = *terms;
     emit_reduction(vectorizer_, plan, part, points,
                    weight_prefetcher(vectorizer_, plan, part, points.front(), rows.ordinal,
                                      ceil_div(extent_of(row_axes_), plan.rows)));
     const Expr& sum = *reduction_;
     const auto epilogue = [&] { emit_epilogue(origin, rows, vectors, sum, points); };
-    if (!plan.passes) return epilogue();
+    if (!plan.passes) {
+      for (Point& point : points)
+        point.values.emplace(sum.identity(), point.values.at(part.identity()));
+      return epilogue();
+    }
 
     const int buffer = plan.passes->buffer;
     const auto place = [&](size_t i) { return place_of(rows.first, i, vectors); };

@@ -93,6 +93,8 @@ struct Plan {
   Dots dots;
   std::optional<WeightStream> stream;
   std::optional<Passes> passes;
+  /// A buffer for the right factor of one panel and one pass, where tiles share its decoding.
+  std::optional<int> decoded_panel;
   std::optional<LongEpilogue> long_epilogue;
   /// What the epilogue reads and writes that is unlikely to be in the cache.
   std::vector<expr::Read> far_accesses;

@@ -18,6 +18,8 @@ namespace {
 
 /// This many rows do enough with each weight to hide the time that fetching it takes.
 constexpr int64_t kEnoughRows = 48;
+/// This many are one tile, or not much more.
+constexpr int64_t kFewRows = 8;
 /// With free rows: the tasks to aim for, and the most rows in one.
 constexpr int64_t kWantedTasks = 8;
 constexpr int64_t kMaxBandRows = 512;
@@ -184,12 +186,14 @@ int64_t count_strands(int64_t columns, int64_t lanes) {
 
 /// Packs the right factor, and gives a long sum of weights its passes.
 void choose_panels(Plan& plan, Kernel& kernel, Factors& factors, const Target& target,
-                   std::vector<PackedWeight>& packed_weights) {
+                   bool shares_decoding, std::vector<PackedWeight>& packed_weights) {
+  const DType dtype = reduction_of(factors.stage()).value().dtype();
   const int lane_axis = plan.lane_axis.value();
   const Sym extent = factors.stage().domain[lane_axis];
   Panel panel{std::min<int64_t>(int64_t{plan.lanes} * plan.vectors, extent.highest())};
   if (factors.right_is_weight() && extent.is_constant()) {
-    const int64_t bytes = panel.columns * factors.right_element_bytes();
+    const int64_t bytes =
+        panel.columns * (shares_decoding ? size_of(dtype) : factors.right_element_bytes());
     const Sym rows = product(select_items(plan.task, plan.row_axes));
     const int64_t terms = std::max(target.l1_bytes / 2 / bytes, kLeastPassTerms);
     if (rows.highest() > plan.rows) panel.pass_variables = factors.split_terms(terms).value_or(0);
@@ -198,9 +202,16 @@ void choose_panels(Plan& plan, Kernel& kernel, Factors& factors, const Target& t
     if (all_rows.lowest() <= plan.rows) panel.strands = count_strands(panel.columns, plan.lanes);
   }
   plan.stream = factors.pack_right(lane_axis, panel, packed_weights);
+  if (shares_decoding) {
+    const Shape extents = extents_of_leaves(factors.variables());
+    const Sym terms = product(std::span(extents).subspan(panel.pass_variables));
+    plan.decoded_panel = static_cast<int>(kernel.buffers.size());
+    kernel.buffers.push_back(
+        {Buffer::Role::Local, {dtype, {terms, int64_t{plan.lanes} * plan.vectors}}});
+  }
   if (panel.pass_variables == 0) return;
   plan.passes = {panel.pass_variables, static_cast<int>(kernel.buffers.size())};
-  kernel.buffers.push_back({Buffer::Role::Local, {reduction_of(factors.stage()).value().dtype()}});
+  kernel.buffers.push_back({Buffer::Role::Local, {dtype}});
 }
 
 std::vector<expr::Read> find_far_accesses(const Kernel& kernel, const Factors& factors,
@@ -226,6 +237,17 @@ std::vector<expr::Read> find_far_accesses(const Kernel& kernel, const Factors& f
   return accesses;
 }
 
+/// The target as the choice of a tile should see it, without the registers that a step needs
+/// besides its factors and its sums.
+Target leaving_registers(Target target, const Dots& dots, bool adds_apart, int decoding_operands) {
+  target.has_fma = target.has_fma && !adds_apart;
+  // Without an extension, the products of pairs of bytes are joined by a multiplication with ones.
+  const int ones = adds_apart && dots.terms == 4 ? 1 : 0;
+  const int decoding = decoding_operands > 0 ? decoding_operands + 1 : 0;
+  target.vector_registers -= std::min(ones + decoding, target.vector_registers / 3);
+  return target;
+}
+
 Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target target,
                          std::vector<PackedWeight>& packed_weights) {
   const Shape domain = factors.stage().domain;
@@ -234,14 +256,6 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target
   plan.lanes = target.lanes(size_of(factors.stage().value.dtype()) == 8 ? DType::F64 : DType::F32);
   factors.inline_decoding();
   plan.dots = factors.group_terms(target);
-  // A product that is apart from its addition needs a register.
-  const bool adds_apart =
-      is_integer(reduction_of(factors.stage()).value().dtype()) && !plan.dots.uses_extension;
-  target.has_fma = target.has_fma && !adds_apart;
-  // Without an extension, pairs of bytes' products are joined by a multiplication with ones.
-  const int constants = factors.decoding_operands() + (adds_apart && plan.dots.terms == 4 ? 1 : 0);
-  target.vector_registers -=
-      std::min(constants > 1 ? constants + 1 : constants, target.vector_registers / 3);
 
   const auto typical = [](const Sym& extent) { return std::max<int64_t>(estimate(extent), 1); };
   Problem problem{.columns = typical(domain[lane_axis]),
@@ -267,6 +281,14 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target
                         factors.right_element_bytes() /
                         size_of(kernel.buffers[factors.right().buffer].type.dtype);
 
+  // A lone cast costs a tile nothing. Any longer decoding is worth sharing between tiles.
+  const bool shares_decoding = factors.decoding_operands() > 0 && !factors.has_guards() &&
+                               domain[lane_axis].is_constant() && problem.rows > kFewRows;
+  const bool adds_apart =
+      is_integer(reduction_of(factors.stage()).value().dtype()) && !plan.dots.uses_extension;
+  target = leaving_registers(target, plan.dots, adds_apart,
+                             shares_decoding ? 0 : factors.decoding_operands());
+
   plan.fixed_cycles = problem.right_bytes / kFarBytesPerCycle;
   const Tile tile = choose_tile(problem.rows, problem.columns, plan.lanes, target);
   plan.rows = tile.rows;
@@ -290,7 +312,7 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target
   // A copy at run time pays only if the factor is scattered, or is read by many tiles.
   if (problem.right_is_weight || plan.dots.terms > 1 || problem.rows > int64_t{8} * tile.rows ||
       stride_of(kernel, factors.right(), axes[lane_axis]) != Sym(1)) {
-    choose_panels(plan, kernel, factors, target, packed_weights);
+    choose_panels(plan, kernel, factors, target, shares_decoding, packed_weights);
   }
   plan.far_accesses = find_far_accesses(kernel, factors, target);
   return plan;

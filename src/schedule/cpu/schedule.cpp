@@ -267,6 +267,8 @@ class Scheduler {
             joined(select_items(sweep.region.extents, plan.row_axes), {plan.vectors, plan.lanes}),
             scope);
       }
+      if (const std::optional<int> buffer = plan.decoded_panel)
+        reserve(*buffer, kernel_.buffers[*buffer].type.shape, scope);
       if (plan.long_epilogue)
         reserve(plan.long_epilogue->buffer, {plan.rows, plan.vectors, plan.lanes}, scope);
       (plan.box.empty() ? emit_nest : emit_boxes)(vectorizer, sweep.stored, plan, sweep.region);
