@@ -26,7 +26,7 @@ def refuse_disputed(model: onnx.ModelProto) -> None:
 
 def _with_nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     for node in nodes:
-        if node.domain in ("", "ai.onnx"):
+        if node.domain in ("", "ai.onnx", "ai.onnx.preview.training"):
             yield node
         for attribute in node.attribute:
             yield from _with_nested(attribute.g.node)
@@ -43,6 +43,8 @@ def _dispute(node: onnx.NodeProto, types: dict[str, int]) -> str | None:
         return "draws random numbers, which differ from those of any other backend"
     if node.op_type == "QLinearMatMul" and types.get(inputs.get(7, "")) == onnx.TensorProto.INT8:
         return "saturates int8 as specified, but wraps it in onnx 1.21's reference"
+    if node.op_type == "Adam" and "epsilon" not in attributes:
+        return "takes its epsilon to be 1e-6 as specified, but not in onnx 1.21's tests"
     if node.op_type == "MaxUnpool" and inputs.get(2):
         return "counts its indices in its output_shape, but not in onnx 1.21's reference"
     if (

@@ -41,7 +41,7 @@ REFUSED = {
     **dict.fromkeys(DISPUTED, "onnx 1.21's reference"),
     r"test_maxunpool_export_with_output_shape": "counts its indices in its output_shape",
     # Its results come from an epsilon that is neither in its model nor the default.
-    r"test_adam_multiple": "the attribute 'epsilon' is missing",
+    r"test_adam_multiple": "takes its epsilon to be",
     # These expect one particular sample.
     r"test_bernoulli.*": "(Bernoulli|RandomUniformLike) draws random numbers",
 }

@@ -89,8 +89,7 @@ Values adam(const Node& node, const Step& step) {
   const Value squares = step.state[1] * beta + step.gradient * step.gradient * (1 - beta);
   const Value correction = sqrt(1 - pow(beta, step.number)) / (1 - pow(alpha, step.number));
   const Value rate = step.rate * where(less(0, step.number), correction, 1);
-  // ONNX's specification and its tests have different defaults, so the epsilon must be given.
-  const Value moved = step.tensor - rate * average / (sqrt(squares) + node.real("epsilon"));
+  const Value moved = step.tensor - rate * average / (sqrt(squares) + node.real("epsilon", 1e-6F));
   return {moved * (1.0 - node.real("norm_coefficient_post", 0)), average, squares};
 }
 
