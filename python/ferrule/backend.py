@@ -191,7 +191,12 @@ class Backend(base.Backend):
 
     @classmethod
     def is_compatible(cls, model: Source, device: str = "CPU", **kwargs: Any) -> bool:
-        """Any model may be tried: a run says by name what Ferrule lacks."""
+        """Whether prepare() takes the model. A run says by name what else Ferrule lacks."""
+        try:
+            if kwargs.get("strict", True):
+                refuse_disputed(_read(model)[1])
+        except ferrule.Error:
+            return False
         return cls.supports_device(device)
 
 

@@ -32,6 +32,13 @@ std::optional<Origin> origin_of(const Node& node, const std::vector<std::optiona
   return origin;
 }
 
+/// Whether a node can compute an operand as it reads it. A region takes over what it captures.
+bool can_decode(const Node& node, size_t position) {
+  if (const auto* loop = node.as<Loop>()) return position > loop->carried;
+  return node.is<Contract>() || (node.is<Gather>() && position == 0) ||
+         (node.is<If>() && position > 0);
+}
+
 }  // namespace
 
 std::vector<bool> find_decoded_weights(const Graph& graph) {
@@ -43,7 +50,7 @@ std::vector<bool> find_decoded_weights(const Graph& graph) {
            count_of(graph[id]) <= origin->bytes * kMostInByte;
   };
 
-  // A node that anything else reads must be stored, and then the contraction may as well read that.
+  // A node that anything else reads must be stored, and then all may as well read that.
   std::vector<bool> is_factor(graph.size());
   std::vector<bool> is_stored(graph.size());
   std::vector<bool> decoded(graph.size());
@@ -52,9 +59,10 @@ std::vector<bool> find_decoded_weights(const Graph& graph) {
   for (NodeId id = graph.size(); id-- > 0;) {
     if (!live[id]) continue;
     decoded[id] = is_factor[id] && !is_stored[id] && is_widened(id);
-    const bool multiplies = decoded[id] || graph[id].is<Contract>();
-    for (const NodeId operand : graph[id].operands)
-      (multiplies ? is_factor : is_stored)[operand] = true;
+    const std::vector<NodeId>& operands = graph[id].operands;
+    for (size_t position = 0; position < operands.size(); ++position)
+      (decoded[id] || can_decode(graph[id], position) ? is_factor : is_stored)[operands[position]] =
+          true;
   }
   return decoded;
 }

@@ -19,6 +19,8 @@ struct Affine {
   std::optional<Value> bias;
   bool has_plain_weights = true;
   std::optional<Value> scale;  ///< Of the sums, if the weights cannot take it.
+  /// Whole sums stay exact, unless the first thing that happens to them is a scale.
+  bool is_whole = false;
 
   Value value() const {
     if (scale && bias) return apply(Op::MulAdd, {sums, *scale, *bias});
@@ -97,6 +99,7 @@ std::optional<Value> align_with_weights(Value number, Value sums) {
 }
 
 std::optional<Affine> adjust(const Rewrite& step, Affine affine, Op op, Value number) {
+  if (std::exchange(affine.is_whole, false) && op != Op::Mul) return std::nullopt;
   if (op == Op::Add || op == Op::Sub) {
     const Value shift = op == Op::Add ? number : -number;
     affine.bias = affine.bias ? *affine.bias + shift : shift;
@@ -118,16 +121,16 @@ std::optional<Affine> adjust(const Rewrite& step, Affine affine, Op op, Value nu
   return Affine{scaled, affine.bias};
 }
 
-/// For each node, whether it is a sum of integers, perhaps with others added.
+/// For each node, whether it is a sum of products of steps, perhaps with others added.
 std::vector<bool> find_integer_sums(const Graph& graph) {
   std::vector<bool> is_sum(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const auto* map = node.as<Map>();
     const bool adds = map != nullptr && (map->body.is(Op::Add) || map->body.is(Op::Sub));
-    is_sum[id] =
-        is_integer(node.type.dtype) &&
-        (node.is<Contract>() || (adds && !node.operands.empty() && is_sum[node.operands.front()]));
+    const bool multiplies = node.is<Contract>() && graph[node.operands[1]].type.dtype == DType::I8;
+    is_sum[id] = node.type.dtype == DType::I32 &&
+                 (multiplies || (adds && !node.operands.empty() && is_sum[node.operands.front()]));
   }
   return is_sum;
 }
@@ -154,7 +157,8 @@ Graph fold_scales(const Graph& graph) {
     if (step.node.is<Contract>() && step.operands[1].node().is<Constant>()) {
       result = Affine{step.keep()};
     } else if (has_narrow_weights(step.node)) {
-      result = Affine{.sums = step.keep(), .has_plain_weights = false};
+      result =
+          Affine{.sums = step.keep(), .has_plain_weights = false, .is_whole = step.node.is<Map>()};
     } else if (const std::optional<Adjustment> adjustment = match_adjustment(step)) {
       const auto found = affine.find(step.node.operands[adjustment->operand]);
       if (found != affine.end())

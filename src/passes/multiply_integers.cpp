@@ -204,8 +204,8 @@ Value sum_in_floats(const Product& product, const QuantizedFactor& x, const Quan
   });
 }
 
-/// Stores 4-bit weights two to a byte, along an axis that the sum runs over.
-Value paired_nibbles(Value steps, const Product& product, size_t rank) {
+/// The longest axis of the weights, of those that the sum runs along and that have an even extent.
+std::optional<int> axis_to_pair(Value steps, const Product& product, size_t rank) {
   const Indices terms = axes_of(product.rule().extents, static_cast<int>(rank));
   std::optional<int> best;
   for (int axis = 0; axis < steps.rank(); ++axis) {
@@ -214,8 +214,16 @@ Value paired_nibbles(Value steps, const Product& product, size_t rank) {
         (!best || always_at_most(steps.extent(*best), steps.extent(axis))))
       best = axis;
   }
-  if (!best || !is_static(steps.shape())) return steps;
-  const int axis = *best;
+  return best;
+}
+
+bool can_pair(Value steps) {
+  return width_of(steps.dtype()) == 4 && is_static(steps.shape()) &&
+         constant_viewed_by(steps) != nullptr;
+}
+
+/// 4-bit weights as int32, from a constant that has them two to a byte.
+Value paired_nibbles(Value steps, int axis) {
   const int lowest = static_cast<int>(Scalar::lowest(steps.dtype()).as_integer());
   const auto half = [&](int first) { return slice(steps, axis, first, steps.extent(axis) / 2, 2); };
   const Value bytes = map({half(0), half(1)}, [&](std::span<const Expr> pair) {
@@ -226,22 +234,37 @@ Value paired_nibbles(Value steps, const Product& product, size_t rank) {
   return cast(unpack_bits(bytes, axis, 4, steps.extent(axis)), DType::I32) + lowest;
 }
 
+Value decode(const QuantizedFactor& w, DType type) {
+  const Value exact = w.scale ? w.centred(DType::F32) * *w.scale : w.centred(DType::F32);
+  return cast(cast(exact, w.rounding.value_or(DType::F32)), type);
+}
+
 /// Weights that stay packed beside float activations. A scale is cheaper outside the sum.
 std::optional<Value> decode_in_sum(const Rewrite& step, const Product& product, Value left,
                                    QuantizedFactor w) {
   if (step.node.type.dtype != DType::F32 || constant_viewed_by(w.steps) == nullptr)
     return std::nullopt;
-  if (width_of(w.steps.dtype()) == 4)
-    w.steps = paired_nibbles(w.steps, product, step.node.type.shape.size());
-  const Value centred = w.centred(DType::F32);
-  if (w.rounding) {
-    const Value exact = w.scale ? centred * *w.scale : centred;
-    return product.of(left, cast(cast(exact, *w.rounding), DType::F32), DType::F32);
-  }
-  if (!w.scale) return product.of(left, centred, DType::F32);
-  const std::optional<Value> scale = product.for_each_sum(*w.scale, product.rule().right);
-  return scale ? product.of(left, centred, DType::F32) * *scale
-               : product.of(left, centred * *w.scale, DType::F32);
+  const std::optional<int> axis = axis_to_pair(w.steps, product, step.node.type.shape.size());
+  if (axis && can_pair(w.steps)) w.steps = paired_nibbles(w.steps, *axis);
+  const std::optional<Value> scale =
+      w.scale && !w.rounding ? product.for_each_sum(*w.scale, product.rule().right) : std::nullopt;
+  return scale ? product.of(left, w.centred(DType::F32), DType::F32) * *scale
+               : product.of(left, decode(w, DType::F32), DType::F32);
+}
+
+/// A gather from a table of 4-bit weights, which are paired along its rows.
+std::optional<Value> gather_nibbles(const Rewrite& step) {
+  std::vector<Value> operands = step.operands;
+  const DType type = step.node.type.dtype;
+  std::optional<QuantizedFactor> table = match_quantized(operands[0]);
+  if (!table || !can_pair(table->steps) || table->steps.rank() < 2 || type == DType::F64 ||
+      table->steps.shape().back() % 2 != 0 || !step.node.as<Gather>()->indices.back())
+    return std::nullopt;
+  table->steps = paired_nibbles(table->steps, table->steps.rank() - 1);
+  operands[0] = is_float(type) ? decode(*table, type) : table->centred(DType::I32);
+  return cast(
+      step.graph.add(step.node.primitive, operands, {operands[0].dtype(), step.node.type.shape}),
+      type);
 }
 
 std::optional<Value> multiply_steps(const Product& product, const QuantizedFactor& x,
@@ -303,10 +326,10 @@ bool has_steps(const Graph& graph) {
 Graph multiply_integers(const Graph& graph, LeftTypes left_types) {
   if (!has_steps(graph)) return graph;
   return simplify(rewrite(graph, [&](const Rewrite& step) {
-    const auto* rule = step.node.as<Contract>();
-    const std::optional<Value> sums =
-        rule != nullptr ? multiply(step, *rule, left_types) : std::nullopt;
-    return sums ? *sums : step.keep();
+    std::optional<Value> result;
+    if (const auto* rule = step.node.as<Contract>()) result = multiply(step, *rule, left_types);
+    if (step.node.is<Gather>()) result = gather_nibbles(step);
+    return result ? *result : step.keep();
   }));
 }
 

@@ -1,6 +1,8 @@
 // What crosses the border of a region, and what need not.
 #include <algorithm>
+#include <map>
 
+#include "passes/decoded_weights.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -16,15 +18,18 @@ bool is_free_to_repeat(Value x) {
   return x.node().is<Constant>() || (x.node().is<Map>() && x.node().operands.empty());
 }
 
-Value repeat(Graph& region, Value x) {
+Value repeat(Graph& region, Value x, std::map<NodeId, Value>& repeated) {
+  if (const auto found = repeated.find(x.id()); found != repeated.end()) return found->second;
   std::vector<Value> operands;
-  if (x.node().is<View>()) operands.push_back(repeat(region, x.operand(0)));
-  return region.add(x.node().primitive, operands, x.type());
+  for (const NodeId operand : x.node().operands)
+    operands.push_back(repeat(region, {x.graph(), operand}, repeated));
+  return repeated[x.id()] = region.add(x.node().primitive, operands, x.type());
 }
 
 }  // namespace
 
 Graph optimize_regions(const Graph& graph, const std::function<Graph(Graph)>& optimize_one) {
+  const std::vector<bool> decoded = find_decoded_weights(graph);
   return rewrite(graph, [&](const Rewrite& step) {
     if (regions_of(step.node).empty()) return step.keep();
     const std::span<const Value> arguments = std::span(step.operands).subspan(1);
@@ -33,10 +38,11 @@ Graph optimize_regions(const Graph& graph, const std::function<Graph(Graph)>& op
     std::vector<Graph> regions;
     std::vector<bool> is_needed(arguments.size());
     for (const Subgraph& region : regions_of(step.node)) {
+      std::map<NodeId, Value> repeated;
       Graph inside = rewrite_inputs(*region, [&](const Rewrite& input, size_t i) {
         const Value kept = input.keep();
-        return i >= carried && is_free_to_repeat(arguments[i]) ? repeat(input.graph, arguments[i])
-                                                               : kept;
+        const bool moves_in = is_free_to_repeat(arguments[i]) || decoded[step.node.operands[i + 1]];
+        return i >= carried && moves_in ? repeat(input.graph, arguments[i], repeated) : kept;
       });
       const Graph& optimized = regions.emplace_back(optimize_one(std::move(inside)));
       const std::vector<bool> live = live_nodes(optimized);

@@ -109,6 +109,8 @@ def test_random_numbers_must_be_asked_for():
     model = parse("g (float[2] x) => (float y) { y = Bernoulli(x) }")
     with pytest.raises(ferrule.Error, match="Bernoulli draws random numbers"):
         backend.prepare(model)
+    assert not backend.is_compatible(model)
+    assert backend.is_compatible(model, strict=False)
     assert_same(backend.run_model(model, f32([0, 1]), strict=False), [f32([0, 1])])
 
 

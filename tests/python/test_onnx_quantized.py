@@ -1,10 +1,11 @@
 """Quantised ONNX models, in each of their forms, against ONNX Runtime."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from onnx_models import f32, floats, i64, loosened, model_of, onnx_runtime, refusal, sample
+from onnx_models import f32, floats, i64, loosened, model_of, onnx_runtime, parse, refusal, sample
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
@@ -73,15 +74,25 @@ RESULT = [f32(0.0317), u8(131)]
 SUMS = [f32(0.4), u8(100)]
 FILTERS = [weights(10, 3, 3, 2), scales(10), np.zeros(10, np.int8)]
 BIAS = steps(10, dtype=np.int16).astype(np.int32) // 8
+WINDOW = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1] * 4}
 MATRIX = [weights(8, 21), scales(21), np.zeros(21, np.int8)]
 
 CASES = [
     case("ConvInteger", IMAGE[0], steps(4, 6, 3, 3), u8(7), u8(200), pads=[1, 0, 2, 1]),
     case("MatMulInteger", steps(2, 5, 33), steps(33, 18), u8(3), steps(18)),
     case("MatMulInteger", steps(2, 5, 33), steps(2, 33, 18), u8(3), u8(99), fed=(0, 1, 2, 3)),
-    case("QLinearConv", *IMAGE, *FILTERS, *SUMS, BIAS, group=2, strides=[2, 1], pads=[1] * 4),
+    case("QLinearConv", *IMAGE, *FILTERS, *SUMS, BIAS, group=2, **WINDOW),
     case("QLinearMatMul", *IMAGE, *MATRIX, *SUMS),
-    microsoft("QLinearConv", steps(2, 9, 8, 3), *IMAGE[1:], *FILTERS, *SUMS, BIAS, channels_last=1),
+    microsoft(
+        "QLinearConv",
+        steps(2, 9, 8, 3),
+        *IMAGE[1:],
+        *FILTERS,
+        *SUMS,
+        BIAS,
+        channels_last=1,
+        **WINDOW,
+    ),
     microsoft("QGemm", steps(8, 5), *IMAGE[1:], *MATRIX, None, *SUMS, transA=1, alpha=0.5),
     microsoft("QGemm", steps(5, 7), *IMAGE[1:], weights(10, 7), *FILTERS[1:], BIAS, transB=1),
     microsoft("DynamicQuantizeMatMul", floats(2, 5, 8), *MATRIX, floats(21)),
@@ -115,6 +126,12 @@ CASES = [
         "GatherBlockQuantized",
         *[steps(20, 32), i64([[3, -1], [19, 0]]), scales(20, 4), steps(20, 2)],
         block_size=16,
+        fed=(1,),
+    ),
+    microsoft(
+        "GatherBlockQuantized",
+        *[(weights(300, 64) // 8).astype(ml_dtypes.int4), i64([7, 299, -2]), scales(300, 2)],
+        block_size=32,
         fed=(1,),
     ),
     microsoft(
@@ -164,6 +181,52 @@ def test_packed_weights_serve_any_number_of_rows():
     for rows in (1, 2, 5, 40):
         inputs = {"x0": floats(2, rows, 1024)}
         assert_agrees(*compiled.run(inputs), *onnx_runtime(model, inputs))
+
+
+TABLE_READERS = {
+    "gather": "(int64[3] x) => (float[3, ?] y) { w = @ y = Gather(w, x) }",
+    "tied": """(int64[3] x) => (float[3, ?] y) {
+        w = @ rows = Gather(w, x) y = Gemm<transB = 1>(rows, w) }""",
+    "loop": """(int64[3] x) => (float[3, ?] y) {
+        w = @ rows = Gather(w, x) turns = Constant<value = int64 {2}>()
+        y = Loop(turns, , rows) <body = turn(int64 i, bool go, float[3, 512] a)
+            => (bool again, float[3, 512] b) { again = Identity(go) b = MatMul(a, w) }> }""",
+}
+
+
+@pytest.mark.parametrize(
+    ("reader", "dtype", "target"),
+    [
+        ("gather", np.int8, "native"),
+        ("gather", ml_dtypes.int4, "native"),
+        ("gather", ml_dtypes.int4, "opencl"),
+        ("tied", ml_dtypes.int4, "native"),
+        ("loop", np.int8, "native"),
+        ("loop", ml_dtypes.int4, "opencl"),
+    ],
+)
+def test_tables_stay_packed(tmp_path, reader, dtype, target):
+    table = (steps(512, 512, dtype=np.int8) // 16).astype(dtype)
+    text = TABLE_READERS[reader].replace("@", "DequantizeLinear<axis = 0>(table, scales)")
+    model = parse(f"reader {text}", opset=21)
+    for name, value in {"table": table, "scales": scales(512)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+    inputs = {"x": i64([5, -1, 300])}
+    compiled = ferrule.compile(model, target)
+    assert_agrees(*compiled.run(inputs), *onnx_runtime(model, inputs))
+    compiled.save(tmp_path / "model.so")
+    copies = 1 if reader == "gather" else 2
+    assert (tmp_path / "model.so").stat().st_size < copies * model.ByteSize() + 100_000
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint8"])
+def test_whole_sums_are_divided_exactly(dtype):
+    model = parse(f"""mean ({dtype}[4, 1] a, {dtype}[1, 4] b) => (int32[4, 4] y) {{
+        sums = {"MatMul" if dtype == "int32" else "MatMulInteger"}(a, b)
+        real = Cast<to = 1>(sums) count = Constant<value = float {{41}}>()
+        share = Div(real, count) y = Cast<to = 6>(share) }}""")
+    a, b = np.arange(1, 5, dtype=dtype).reshape(4, 1), np.full((1, 4), 41, dtype)
+    np.testing.assert_array_equal(*ferrule.compile(model).run([a, b]), np.tile(a, 4))
 
 
 def test_zero_points_for_each_row():

@@ -186,10 +186,9 @@ class ChainPlanner {
     if (plan.kind != "dense" || points == 0) return cycles_per_point(stage, target_) * points;
     const int64_t rows = typical(product(select_items(extents, plan.row_axes)));
     const int64_t columns = typical(extents[plan.lane_axis.value()]);
+    const int64_t steps = typical(terms_per_point(stage)) / plan.dots.terms + kTileOverheadTerms;
     return block_cycles(rows, columns, {plan.rows, plan.vectors}, plan.lanes) * points /
-           static_cast<double>(rows * columns) *
-           static_cast<double>(typical(terms_per_point(stage)) / plan.dots.terms +
-                               kTileOverheadTerms);
+           static_cast<double>(rows * columns) * static_cast<double>(steps);
   }
 
   /// The time to read what the tasks do not compute. A thread fetches what stays in L2 only once.

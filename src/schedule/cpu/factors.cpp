@@ -177,14 +177,13 @@ void Factors::split_variable(size_t position, int64_t size) {
 
 bool Factors::put_terms_last() {
   const auto longest = std::ranges::max_element(variables_, {}, &Sym::highest);
-  const Sym variable = *longest;
-  const auto has_it = [&](const Sym& index) { return depends_on(index, variable); };
+  const auto has_it = [&](const Sym& index) { return depends_on(index, *longest); };
   const auto index = std::ranges::find_if(left_.indices, has_it);
-  if (std::ranges::count_if(left_.indices, has_it) != 1 || stride_along(*index, variable) != Sym(1))
+  if (std::ranges::count_if(left_.indices, has_it) != 1 || stride_along(*index, *longest) != Sym(1))
     return false;
-  std::rotate(longest, longest + 1, variables_.end());
   std::vector<int> order = identity_order(left_.indices.size());
   std::ranges::stable_partition(order, [&](int axis) { return !has_it(left_.indices[axis]); });
+  std::rotate(longest, longest + 1, variables_.end());
   const Shape shape = select_items(kernel_->buffers[left_.buffer].type.shape, order);
   stage_copy(left_, shape, {select_items(axes_of(shape), inverse_order(order)), {}},
              select_items(left_.indices, order));
