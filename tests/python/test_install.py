@@ -54,6 +54,7 @@ def test_the_compiler_exports_only_its_headers(execute, root, build):
     assert {symbol for symbol in symbols - program if not symbol.endswith("Error")} == {
         "ferrule::compile",
         "ferrule::describe_source",
+        "ferrule::verify_source",
         "ferrule::CompiledModel::save",
         "ferrule::compile_kernel",
         "ferrule::compile_kernels",

@@ -94,7 +94,7 @@ def test_a_cast_to_a_power_of_two_rounds_as_it_is_told(fed):
 
 @each(TYPES)
 def test_a_weight_is_read_raw_or_from_its_field(dtype):
-    values = np.array([1, 1, 2, 1, 2], np.float32).astype(dtype)
+    values = np.array([1, 1, 2, 1, 2], np.int8).astype(dtype)
     model = model_of([], {}, ["raw", "typed"], {"raw": values}, opset=25)
     model.graph.initializer.append(helper.make_tensor("typed", code_of(dtype), [5], values))
     assert_same(ferrule.compile(model).run([]), [values, values])
