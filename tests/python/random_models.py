@@ -19,6 +19,9 @@ import warnings
 import ml_dtypes
 import numpy as np
 import onnx
+import recipes_arithmetic  # noqa: F401
+import recipes_layout  # noqa: F401
+import recipes_products  # noqa: F401
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx_models import declare, documented_operators, onnx_runtime

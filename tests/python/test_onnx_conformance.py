@@ -46,8 +46,9 @@ REFUSED = {
     r"test_bernoulli.*": "(Bernoulli|RandomUniformLike) draws random numbers",
 }
 
-# These expect 1.9e-7, the rounding of NumPy's FFT, where the answer is 0 and Ferrule gives that.
-TOLERANCES = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
+# These store 1.9e-7, the rounding of a float32 FFT, where the answer is 0. Ferrule does not pass
+# them as they are, and is held to a transform in float64.
+NOISY = {"test_dft_inverse", "test_dft_inverse_opset19"}
 
 
 def element_type(value_type):
@@ -94,7 +95,11 @@ def tensors(name, kind, values):
 
 def check(name, model, actual):
     expected = tensors(name, "output", model.graph.output).values()
-    assert_close(actual, expected, TESTS[name].rtol, TOLERANCES.get(name, TESTS[name].atol))
+    if name in NOISY:
+        pairs = tensors(name, "input", model.graph.input)["x"].astype(np.float64)
+        exact = np.fft.ifft(pairs[..., 0] + 1j * pairs[..., 1], axis=1)
+        expected = [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
+    assert_close(actual, expected, TESTS[name].rtol, TESTS[name].atol)
 
 
 @pytest.mark.parametrize("name", REASONS)
@@ -199,7 +204,7 @@ def test_node_on_a_gpu(name):
 
 def test_at_least_92_percent_must_pass():
     assert len(TESTS) > 1600
-    assert len(set(PASSING) - set(TOLERANCES)) >= 0.92 * len(TESTS)
+    assert len(set(PASSING) - NOISY) >= 0.92 * len(TESTS)
 
 
 def test_the_page_of_operators_is_current(root):
