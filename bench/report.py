@@ -4,13 +4,17 @@ import importlib.metadata
 import os
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from engines import FERRULE, ONNX_RUNTIME, OPENVINO, PEERS
-from latency import MAX_ERROR, Comparison
+from latency import MAX_ERROR, Comparison, WrongResultError
 
 import ferrule
+
+Result = TypeVar("Result")
 
 PACKAGES = {ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino", "JAX": "jax"}
 
@@ -70,6 +74,18 @@ class Targets:
 
     def add(self, what: str, target: str, measured: str, met: bool) -> None:
         self.rows.append([what, target, measured, "yes" if met else "**no**"])
+
+    def measure_each(self, measures: Mapping[str, Callable[[], Result]]) -> dict[str, Result]:
+        """A model that is refused, or gives a wrong result, has a missed target and no result."""
+        results = {}
+        for label, measure in measures.items():
+            try:
+                results[label] = measure()
+            except subprocess.CalledProcessError:
+                self.add(label, "compiles", "refused", met=False)
+            except WrongResultError as error:
+                self.add(label, "the same result", str(error), met=False)
+        return results
 
     def add_error(self, errors: Iterable[float]) -> None:
         worst = max(errors)

@@ -1,7 +1,7 @@
 """Measures the latency of models of fixed shapes, against the faster peer on each."""
 
 import dataclasses
-import subprocess
+import functools
 import sys
 
 import engines
@@ -76,15 +76,13 @@ def speed_table(results: dict[str, Compared], threads: list[int]) -> str:
 
 
 def run(bench: Workbench, suite: Suite) -> str:
-    results: dict[str, Compared] = {}
     targets = report.Targets()
-    for model in bench.models(suite.models, suite.batch):
-        try:
-            results[model.label] = measure(bench, model)
-        except subprocess.CalledProcessError:
-            targets.add(model.label, "compiles", "refused", met=False)
-        except latency.WrongResultError as error:
-            targets.add(model.label, "the same result", str(error), met=False)
+    results = targets.measure_each(
+        {
+            each.label: functools.partial(measure, bench, each)
+            for each in bench.models(suite.models, suite.batch)
+        }
+    )
     if not results:
         return targets.table()
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -107,15 +106,10 @@ def speed_table(results: dict[str, Result], threads: list[int]) -> str:
 
 
 def run(bench: Workbench) -> str:
-    results: dict[str, Result] = {}
     targets = report.Targets()
-    for subject in subjects(bench):
-        try:
-            results[subject.label] = measure(bench, subject)
-        except subprocess.CalledProcessError:
-            targets.add(subject.label, "compiles", "refused", met=False)
-        except latency.WrongResultError as error:
-            targets.add(subject.label, "the same result", str(error), met=False)
+    results = targets.measure_each(
+        {each.label: functools.partial(measure, bench, each) for each in subjects(bench)}
+    )
     if not results:
         return targets.table()
 
