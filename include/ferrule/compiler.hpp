@@ -32,6 +32,7 @@ enum class Format : uint8_t {
   Artifact,  ///< One shared library with the kernels, the graph and the weights.
   Tvm,       ///< A folder with kernels.so, graph.json and params.bin, or with code.ro.
   Object,    ///< A folder with kernels.o, graph.json and params.bin, for the C runtime.
+  C,         ///< A folder of C99 for firmware, whose header declares one function.
 };
 
 struct Progress {
@@ -42,6 +43,7 @@ struct Progress {
 
 struct CompileOptions {
   /// native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64. An object may also be for cortex-m4.
+  /// C is for cortex-m4, cortex-m55 or c, which is portable and is what native means there.
   /// An artifact may be for several levels, as in "x86-64-v2,x86-64-v3", and loading then picks the
   /// highest that the CPU has. A GPU is opencl, cuda or such as cuda:sm_90, and its host is native
   /// unless one follows, as in "cuda+x86-64-v3".
@@ -77,6 +79,8 @@ struct CompileOptions {
   /// Puts nodes of the source model on the "cpu" or the "gpu". Each goes by its name, or by a
   /// pattern as a shell has them, and the last pair that matches a node counts.
   std::vector<std::pair<std::string, std::string>> placement;
+  /// If not zero, the most bytes that the arena of Format::C may take.
+  uint64_t ram_limit = 0;
 };
 
 /// With several levels, `target` lists them, `weight_bytes` covers all, and the rest is the
@@ -131,6 +135,7 @@ struct FERRULE_COMPILER_API CompiledModel {
   std::vector<std::filesystem::path> external_data;  ///< The files that held the source's weights.
   std::vector<external::Module> external_modules;    ///< What back ends handed back.
   std::shared_ptr<const GraphParts> parts;           ///< See CompileOptions::keep_parts.
+  std::map<std::string, std::string> sources;        ///< All the files of Format::C, by name.
 
   /// Writes the file or the folder atomically.
   void save(const std::filesystem::path& path) const;

@@ -43,6 +43,12 @@ Temp Builder::apply(Op op, DType result, std::vector<Temp> arguments) {
   return define(result, lanes, op, std::move(arguments));
 }
 
+Temp Builder::multiply_high(Temp a, Temp b, Temp c) {
+  const int lanes = std::max({a.lanes, b.lanes, c.lanes});
+  return define(DType::I32, lanes, MultiplyHigh{},
+                {broadcast(a, lanes), broadcast(b, lanes), broadcast(c, lanes)});
+}
+
 Temp Builder::load(int buffer, const Sym& offset, DType dtype, int lanes,
                    std::optional<Temp> mask) {
   loaded_buffers_.insert(buffer);

@@ -41,6 +41,13 @@ class Builder {
     return define(sums.dtype, sums.lanes, Dot{}, {sums, left, right});
   }
 
+  /// Scalar arguments are broadcast to the width of the others.
+  Temp multiply_high(Temp a, Temp b, Temp c);
+  Temp saturate(Temp value, int bits) {
+    return define(value.dtype, value.lanes, Saturate{bits}, {value});
+  }
+  Temp widen(Temp bytes, int first) { return define(DType::I16, 2, Widen{first}, {bytes}); }
+
   /// Combines a value over runs of a grid's threads. See Across.
   Temp across(Op op, Temp value, int threads) {
     return threads == 1 ? value : define(value.dtype, value.lanes, Across{op, threads}, {value});

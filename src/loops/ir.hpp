@@ -73,8 +73,26 @@ struct Shuffle {
 /// Of int32 sums, a left factor that fills 32 bits, and int8 right factors: adds to each sum the
 /// products of all the left's lanes with its own run of as many of the right's. Unless the target
 /// has an extension for it, a uint8 left factor needs right ones no larger than kSmallWeight.
+/// Firmware has one sum, and two factors that are both int16 pairs or both 16 bytes.
 struct Dot {
   bool operator==(const Dot&) const = default;
+};
+
+/// In firmware: of int32 a, b and c, `c + a * b / 2^32`, with ties rounded up.
+struct MultiplyHigh {
+  bool operator==(const MultiplyHigh&) const = default;
+};
+
+/// In firmware: an int32, clamped to the range of a signed integer of so many bits.
+struct Saturate {
+  int bits = 8;
+  bool operator==(const Saturate&) const = default;
+};
+
+/// In firmware: of four int8 lanes, lane `first` and the one two further on, as int16.
+struct Widen {
+  int first = 0;
+  bool operator==(const Widen&) const = default;
 };
 
 /// How many neighbouring threads of a grid are a warp.
@@ -99,7 +117,7 @@ struct MatrixStep {
 };
 
 using Operation = std::variant<Scalar, Op, Register, Index, Load, Mask, Pack, Slice, Shuffle, Dot,
-                               Across, MatrixStep>;
+                               MultiplyHigh, Saturate, Widen, Across, MatrixStep>;
 
 // Statements.
 

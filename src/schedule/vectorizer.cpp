@@ -302,6 +302,7 @@ Temp Vectorizer::look_up(const Expr& node, const expr::Lookup& lookup, Point& po
 }
 
 Sym Vectorizer::checked_index(Temp index, const Sym& extent, const std::string& complaint) const {
+  if (complaint.empty()) return builder_->bind("pick", index, extent);
   // As unsigned numbers, the negative indices are too large as well.
   const auto as_unsigned = [&](Temp value) {
     return builder_->apply(Op::Bitcast, DType::U64, {value});

@@ -88,6 +88,7 @@ class Vectorizer {
   void store(const Stage& stage, const Point& point, loops::Temp value,
              bool is_streamed = false) const;
   /// A variable with the value of an int64 scalar. The kernel fails unless that is in [0, extent).
+  /// With no complaint, it is known to be.
   Sym checked_index(loops::Temp index, const Sym& extent, const std::string& complaint) const;
   /// True in the lanes where no condition is negative.
   loops::Temp mask(const std::vector<Sym>& conditions, const Lanes& lanes) const;

@@ -14,6 +14,9 @@ constexpr int kSmallWeight = 64;
 struct LeftTypes {
   DType usual = DType::I16;            ///< uint8 with VNNI, and int8 with Arm's dot product.
   DType beside_small_weights = usual;  ///< uint8 on any x86.
+  /// Of a microcontroller, which sums even depthwise products in integers, and has no memory for a
+  /// padded copy of a factor.
+  bool is_frugal = false;
 };
 
 LeftTypes left_types_of(const Target& target);

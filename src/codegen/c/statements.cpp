@@ -95,9 +95,9 @@ void StatementPrinter::print(const loops::Define& define) {
         std::ranges::replace(picks, loops::Shuffle::kUnused, 0);
         return select_items(joined_arguments(define), picks);
       },
-      [](const loops::Dot&) -> Lanes { bug("a dot product of a CPU is in a grid"); },
       [&](const loops::Across& across) { return combine(across, define); },
-      [&](const loops::MatrixStep&) { return multiply(define); });
+      [&](const loops::MatrixStep&) { return multiply(define); },
+      [](const auto&) -> Lanes { bug("an operation of a CPU is in a grid"); });
 }
 
 StatementPrinter::Lanes StatementPrinter::apply(Op op, const loops::Define& define) {

@@ -47,7 +47,7 @@ void StatementEmitter::emit(const loops::Define& define) {
         return lanes_of(value_of(define.arguments[0]), operation.first, result.lanes);
       },
       [&](const loops::Shuffle& operation) { return shuffle(operation, define); },
-      [](const auto&) -> ValueRef { bug("an operation of a warp is outside any grid"); });
+      [](const auto&) -> ValueRef { bug("an operation of a warp or of firmware is on a CPU"); });
   const auto* literal = std::get_if<Scalar>(&define.operation);
   temps_[result.id] = {value, result.dtype, literal != nullptr && !std::isnan(literal->as_real())};
 }
