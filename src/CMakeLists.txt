@@ -23,6 +23,8 @@ include(${FERRULE_ROOT}/cmake/Llvm.cmake)
 ferrule_layer(codegen ferrule_schedule ferrule_formats)
 target_link_libraries(ferrule_codegen PRIVATE ferrule_llvm)
 ferrule_layer(emit ferrule_codegen)
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(ferrule_emit PRIVATE nlohmann_json::nlohmann_json)
 # An archive that the linker meets after LLVM would leave local symbols in the dynamic table.
 ferrule_layer(driver ferrule_device_probe ferrule_import ferrule_emit)
 set_property(SOURCE driver/cache.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

@@ -153,7 +153,7 @@ struct SourceTensor {
   std::string name;
   std::string dtype;               ///< NumPy's name for the element type.
   std::vector<std::string> shape;  ///< Each extent is a number or the name of a free size.
-  /// Of a quantised TFLite tensor, whose element q stands for `scale * (q - zero_point)`: one of
+  /// Of a quantised tensor, whose element q stands for `scale * (q - zero_point)`: one of
   /// each, or one for each channel. Otherwise they are empty.
   std::vector<float> scales;
   std::vector<int32_t> zero_points;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "driver/firmware.hpp"
 #include "driver/levels.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/source.hpp"
@@ -37,6 +38,10 @@ CompiledModel compile_imported(Graph graph, const Backends& backends,
   return model;
 }
 
+SourceDescription describe(std::span<const std::byte> model) {
+  return is_tflite(model) ? describe_tflite(model) : describe_onnx(model);
+}
+
 auto naming_file(const std::filesystem::path& path, const auto& action) {
   try {
     return action();
@@ -45,6 +50,17 @@ auto naming_file(const std::filesystem::path& path, const auto& action) {
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
+}
+
+CompiledModel compile_file_to_c(const std::filesystem::path& path, const CompileOptions& options) {
+  check_firmware_options(options);
+  std::vector<std::filesystem::path> external_data;
+  Graph graph = import_file(path, options, &external_data);
+  const SourceDescription source = describe_source(path);
+  CompiledModel model =
+      naming_file(path, [&] { return compile_firmware(std::move(graph), options, source); });
+  model.external_data = std::move(external_data);
+  return model;
 }
 
 }  // namespace
@@ -79,6 +95,7 @@ Graph import_file(const std::filesystem::path& path, const CompileOptions& optio
 }
 
 CompiledModel compile(const std::filesystem::path& path, const CompileOptions& options) {
+  if (options.format == Format::C) return compile_file_to_c(path, options);
   const std::vector<Target> levels = find_levels(options);
   std::vector<std::filesystem::path> external_data;
   const Backends backends = backends_of(options);
@@ -90,6 +107,11 @@ CompiledModel compile(const std::filesystem::path& path, const CompileOptions& o
 }
 
 CompiledModel compile(std::span<const std::byte> model, const CompileOptions& options) {
+  if (options.format == Format::C) {
+    check_firmware_options(options);
+    Graph graph = import_model(model, options, {});
+    return compile_firmware(std::move(graph), options, describe(model));
+  }
   const std::vector<Target> levels = find_levels(options);
   const Backends backends = backends_of(options);
   return compile_imported(import_model(model, options, {.backends = &backends}), backends, levels,
@@ -98,9 +120,7 @@ CompiledModel compile(std::span<const std::byte> model, const CompileOptions& op
 
 SourceDescription describe_source(const std::filesystem::path& path) {
   const MappedFile file(path);
-  return naming_file(path, [&] {
-    return is_tflite(file.bytes()) ? describe_tflite(file.bytes()) : describe_onnx(file.bytes());
-  });
+  return naming_file(path, [&] { return describe(file.bytes()); });
 }
 
 }  // namespace ferrule

@@ -40,7 +40,8 @@ void check_target(const KernelOptions& options) { find_kernel_target(options, ""
 
 WholeFunction lower(const Description& description, const Target& target,
                     const KernelOptions& options, Dump& dump) {
-  const Graph graph = prepare_graph(composite::import_description(description), target, {}, dump);
+  const Graph graph =
+      prepare_graph(composite::import_description(description), left_types_of(target), {}, dump);
   WholeFunction whole =
       schedule_whole(graph, composite::assigned_inputs(description), target, options.attrs, dump);
   const std::vector<Declaration> arguments = joined(description.inputs, description.outputs);

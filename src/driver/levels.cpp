@@ -44,6 +44,7 @@ std::vector<Target> named_levels(const CompileOptions& options) {
 }  // namespace
 
 std::vector<Target> find_levels(const CompileOptions& options) {
+  if (options.ram_limit != 0) fail("--ram-limit is for the arena of --emit c");
   std::vector<Target> levels = named_levels(options);
   if (options.target == "native" && formats::cpu_has(dot_extension_of(levels.front())))
     levels.front() = with_dot_extension(levels.front());

@@ -23,6 +23,7 @@ CompiledFunction describe(std::string symbol, std::string loops,
 
 void check_format(Format format, const Target& target,
                   const std::map<std::string, std::string>& state) {
+  if (format == Format::C) fail("C is compiled from the source model, not from machine code");
   if (format != Format::Object && target.architecture == Architecture::CortexM)
     fail("{} cannot load a shared library, so its code is written only as an object", target.name);
   if (format == Format::Object && target.gpu)

@@ -13,7 +13,6 @@
 #include "runtime/formats/disassembly.hpp"
 #include "runtime/formats/header.hpp"
 #include "runtime/formats/versions.hpp"
-#include "support/dot_product.hpp"
 
 namespace ferrule {
 namespace {
@@ -70,7 +69,7 @@ Unlinked generate_model(Graph graph, KernelSet& kernels, const CompileOptions& o
       options.format == Format::Artifact ? find_caches(graph, options.state) : std::vector<Cache>();
   const PlacementRules rules = rules_for_model(graph, caches, kernels.target(), options);
   if (!caches.empty()) graph = grow_caches(graph, caches);
-  graph = prepare_graph(std::move(graph), kernels.target(), options, dump);
+  graph = prepare_graph(std::move(graph), left_types_of(kernels.target()), options, dump);
   const bool is_bytecode = options.executor == Executor::Vm || !is_static(graph);
   if (is_bytecode && !option.empty()) require_static(graph, advice);
   if (is_bytecode) check_allows_bytecode(options);
@@ -109,7 +108,7 @@ CompiledModel link_model(Unlinked unlinked, const KernelSet& kernels, const Comp
 
 }  // namespace
 
-Graph prepare_graph(Graph graph, const Target& target, const CompileOptions& options, Dump& dump) {
+Graph prepare_graph(Graph graph, LeftTypes left_types, const CompileOptions& options, Dump& dump) {
   dump.step("imported", [&] { return to_string(graph); });
   verify(graph);
   begin("optimising", options);
@@ -118,7 +117,7 @@ Graph prepare_graph(Graph graph, const Target& target, const CompileOptions& opt
     verify(result);
     begin("optimising", options);
   };
-  return optimize(std::move(graph), observe, left_types_of(target));
+  return optimize(std::move(graph), observe, left_types);
 }
 
 CompiledModel compile_bytecode(std::vector<PlacedGraph> graphs, const Target& target,

@@ -8,12 +8,12 @@
 #include "emit/scheduled_graph.hpp"
 #include "ferrule/compiler.hpp"
 #include "graph/graph.hpp"
-#include "support/target.hpp"
+#include "support/dot_product.hpp"
 
 namespace ferrule {
 
 /// Runs the passes, and verifies the graph before and after each.
-Graph prepare_graph(Graph graph, const Target& target, const CompileOptions& options, Dump& dump);
+Graph prepare_graph(Graph graph, LeftTypes left_types, const CompileOptions& options, Dump& dump);
 
 using FunctionWriter = std::function<void(bytecode::Module&, std::span<const ScheduledGraph>)>;
 

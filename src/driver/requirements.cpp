@@ -49,11 +49,11 @@ bool is_static(const Graph& graph) {
   return std::ranges::all_of(graph.inputs(), is_fixed) && !find_live(graph, is_control);
 }
 
-void require_static(const Graph& graph, std::string_view advice) {
+void require_static(const Graph& graph, std::string_view advice, std::string_view runner) {
   const auto refuse_any = [&](std::string_view reason,
                               const std::function<bool(const Node&)>& test) {
     if (const std::optional<NodeId> id = find_live(graph, test)) {
-      fail("{}: the graph executor cannot run {}; {}", describe_sources(graph[*id].sources), reason,
+      fail("{}: {} cannot run {}; {}", describe_sources(graph[*id].sources), runner, reason,
            advice);
     }
   };

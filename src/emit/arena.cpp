@@ -33,16 +33,24 @@ std::optional<Neighbours> find_neighbours(std::span<const Lifetime> blocks, int6
   return neighbours;
 }
 
+/// By input and output.
+using Leads = std::map<std::pair<int, int>, int64_t>;
+
 /// Puts each block in turn at the lowest offset where it fits.
 std::vector<int64_t> first_fit(std::span<const Lifetime> blocks, const Neighbours& neighbours,
-                               std::span<const int> order) {
+                               const Leads& leads, std::span<const int> order) {
   std::vector<int64_t> offsets(blocks.size(), -1);
   std::vector<std::pair<int64_t, int64_t>> taken;
   for (const int block : order) {
     taken.clear();
     for (const int other : neighbours[block]) {
-      if (offsets[other] >= 0)
-        taken.emplace_back(offsets[other], offsets[other] + blocks[other].bytes);
+      const int64_t start = offsets[other];
+      if (start < 0) continue;
+      auto& [begin, end] = taken.emplace_back(start, start + blocks[other].bytes);
+      if (const auto found = leads.find({other, block}); found != leads.end())
+        begin = start + found->second + blocks[block].bytes;
+      if (const auto found = leads.find({block, other}); found != leads.end())
+        end = start - found->second;
     }
     std::ranges::sort(taken);
     int64_t offset = 0;
@@ -53,6 +61,19 @@ std::vector<int64_t> first_fit(std::span<const Lifetime> blocks, const Neighbour
     offsets[block] = offset;
   }
   return offsets;
+}
+
+/// The same as peak_bytes, less the best overlap of each step.
+int64_t overlapped_peak(std::span<const Lifetime> blocks, std::span<const Overlap> overlaps) {
+  std::map<int, int64_t> savings;
+  for (const Overlap& overlap : overlaps) {
+    int64_t& best = savings[blocks[overlap.output].first];
+    best =
+        std::max(best, overlap.saving(blocks[overlap.input].bytes, blocks[overlap.output].bytes));
+  }
+  std::vector<Lifetime> all(blocks.begin(), blocks.end());
+  for (const auto& [step, bytes] : savings) all.push_back({step, step, -bytes});
+  return peak_bytes(all);
 }
 
 }  // namespace
@@ -71,12 +92,15 @@ int64_t peak_bytes(std::span<const Lifetime> blocks) {
 
 // First fit finds the best packing if it is given the right order. Largest first is a good guess,
 // and each round then moves forward the blocks that stick out above the peak.
-std::optional<std::vector<int64_t>> pack(std::span<const Lifetime> blocks) {
+std::optional<std::vector<int64_t>> pack(std::span<const Lifetime> blocks,
+                                         std::span<const Overlap> overlaps) {
   int64_t pairs = std::ssize(blocks) + 1;
   const std::optional<Neighbours> neighbours = find_neighbours(blocks, pairs);
   if (!neighbours) return std::nullopt;
 
-  const int64_t peak = peak_bytes(blocks);
+  Leads leads;
+  for (const Overlap& overlap : overlaps) leads[{overlap.input, overlap.output}] = overlap.lead;
+  const int64_t peak = overlapped_peak(blocks, overlaps);
   std::vector<double> priority;
   for (const Lifetime& block : blocks) priority.push_back(static_cast<double>(block.bytes));
   std::vector<int> order(blocks.size());
@@ -89,7 +113,7 @@ std::optional<std::vector<int64_t>> pack(std::span<const Lifetime> blocks) {
   const int64_t rounds = std::clamp<int64_t>(kWorkLimit / pairs, 1, kMaxRounds);
   for (int64_t round = 0; round < rounds && best_size > peak; ++round) {
     std::ranges::stable_sort(order, std::greater(), [&](int block) { return priority[block]; });
-    std::vector<int64_t> offsets = first_fit(blocks, *neighbours, order);
+    std::vector<int64_t> offsets = first_fit(blocks, *neighbours, leads, order);
     int64_t size = 0;
     for (size_t block = 0; block < blocks.size(); ++block) {
       const int64_t end = offsets[block] + blocks[block].bytes;

@@ -185,6 +185,12 @@ void CompiledModel::save(const std::filesystem::path& path) const {
     write_file(path, library);
     return;
   }
+  if (format == Format::C) {
+    std::vector<FolderEntry> files;
+    files.reserve(sources.size());
+    for (const auto& [name, text] : sources) files.push_back({name, bytes_of(text)});
+    return write_folder(path, files);
+  }
   std::vector<FolderEntry> files{{format == Format::Object ? kObjectFile : kKernelsFile, library}};
   if (code.empty()) {
     files.push_back({kGraphFile, bytes_of(graph_json)});

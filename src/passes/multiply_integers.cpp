@@ -76,7 +76,7 @@ class Product {
   double most_terms() const { return static_cast<double>(product(rule_.extents).highest()); }
 
   /// Has the left factor read from a padded tensor, which this returns, and so lose its guards.
-  std::optional<Value> pad_left(Value left) {
+  std::optional<Value> pad_left(Value left, int64_t fill = 0) {
     const Indices& indices = rule_.left.indices;
     if (!rule_.right.guards.empty() ||
         !std::ranges::is_permutation(rule_.left.guards,
@@ -97,7 +97,7 @@ class Product {
       return std::nullopt;
     rule_.left = {to, {}};
     return view(left, padded, Access::bounded(from, left.shape()),
-                Scalar::integer(left.dtype(), 0));
+                Scalar::integer(left.dtype(), fill));
   }
 
  private:
@@ -153,14 +153,20 @@ std::optional<Shifted> shift_right(const Product& product, const QuantizedFactor
 }
 
 /// int16 holds the whole difference. A byte does not, so its padding must be the zero point.
-Shifted shift_left(Product& product, const QuantizedFactor& x, DType type) {
+Shifted shift_left(Product& product, const QuantizedFactor& x, DType type, bool is_frugal) {
   if (x.range().fits(type)) return {x.centred(type)};
   const std::optional<Value> zero = product.for_each_sum(x.zero, product.rule().left);
   const int shift = shift_between(x.steps.dtype(), type);
   if (type == DType::I16 || !zero || !(x.zero_range - StepRange{shift, shift}).fits(type))
     return {x.centred(DType::I16)};
-  if (product.rule().left.guards.empty())
-    return {cast(cast(x.steps, DType::I32) - shift, type), *zero - shift};
+  const Value bytes = cast(cast(x.steps, DType::I32) - shift, type);
+  if (product.rule().left.guards.empty()) return {bytes, *zero - shift};
+  if (is_frugal) {
+    const bool is_known = x.zero_range.low == x.zero_range.high;
+    const std::optional<Value> padded =
+        is_known ? product.pad_left(bytes, x.zero_range.low - shift) : std::nullopt;
+    return padded ? Shifted{*padded, *zero - shift} : Shifted{x.centred(DType::I16)};
+  }
   const std::optional<Value> fill = as_scalar(*zero);
   const std::optional<Value> padded = fill ? product.pad_left(x.centred(type)) : std::nullopt;
   if (!fill || !padded) return {x.centred(DType::I16)};
@@ -174,8 +180,8 @@ std::optional<Value> sum_in_integers(const Product& original, const QuantizedFac
   Product product = original;
   const bool is_small =
       constant_viewed_by(w.steps) != nullptr && w.range().magnitude() <= kSmallWeight;
-  const Shifted left =
-      shift_left(product, x, is_small ? left_types.beside_small_weights : left_types.usual);
+  const DType type = is_small ? left_types.beside_small_weights : left_types.usual;
+  const Shifted left = shift_left(product, x, type, left_types.is_frugal);
   Value sums = product.of(left.factor, right->factor, DType::I32);
   if (left.rest)
     sums = sums - *left.rest * product.sum_of(right->factor, product.rule().right.indices);
@@ -282,7 +288,8 @@ std::optional<Value> multiply_steps(const Product& product, const QuantizedFacto
       product.most_terms() * static_cast<double>(x.range().magnitude() * w.range().magnitude());
   if (type == DType::F32 && bound > kExactInIntegers) return std::nullopt;
 
-  const std::optional<Value> sums = product.columns() < kLeastColumns && bound <= kExactInFloats
+  const bool prefers_floats = !left_types.is_frugal && product.columns() < kLeastColumns;
+  const std::optional<Value> sums = prefers_floats && bound <= kExactInFloats
                                         ? sum_in_floats(product, x, w, bound, type)
                                         : sum_in_integers(product, x, w, left_types);
   if (!sums) return std::nullopt;

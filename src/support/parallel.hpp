@@ -10,7 +10,8 @@ namespace ferrule {
 /// calls `report` with the number finished. If anything throws, no more jobs start, and the
 /// exception of the earliest job is rethrown. The threads last only for the call, so it is safe
 /// after a fork.
-void parallel_for(size_t count, const std::function<void(size_t)>& job,
-                  const std::function<void(size_t)>& report);
+void parallel_for(
+    size_t count, const std::function<void(size_t)>& job,
+    const std::function<void(size_t)>& report = [](size_t) {});
 
 }  // namespace ferrule

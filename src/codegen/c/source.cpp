@@ -41,11 +41,11 @@ std::string literal(Scalar value) {
     case DType::Bool: return value.as_integer() != 0 ? "true" : "false";
     case DType::F32:
       return std::isfinite(real)
-                 ? fmt::format("({:a}f)", real)
+                 ? fmt::format("({:#}f)", single)
                  : fmt::format("f32_of_bits({:#x}u)", std::bit_cast<uint32_t>(single));
     case DType::F64:
       return std::isfinite(real)
-                 ? fmt::format("({:a})", real)
+                 ? fmt::format("({:#})", real)
                  : fmt::format("f64_of_bits({:#x}ul)", std::bit_cast<uint64_t>(real));
     default:
       // The lowest integer has no negation, so it cannot be written as one.

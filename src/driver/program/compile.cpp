@@ -148,7 +148,7 @@ CompiledModel Builder::compile(const CompileOptions& options) const {
   std::vector<PlacedGraph> graphs;
   graphs.reserve(state.segments.size());
   for (const Segment& segment : state.segments) {
-    graphs.push_back(place_graph(prepare_graph(segment.graph, target, options, dump),
+    graphs.push_back(place_graph(prepare_graph(segment.graph, left_types_of(target), options, dump),
                                  rules_for_segment(segment.graph, target), dump));
   }
 

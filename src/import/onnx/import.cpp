@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "import/onnx/definitions.hpp"
+#include "import/onnx/encodings.hpp"
 #include "import/onnx/external.hpp"
 #include "import/onnx/inputs.hpp"
 #include "import/onnx/operators.hpp"
@@ -115,6 +116,7 @@ SourceDescription describe_onnx(std::span<const std::byte> model) {
   for (const onnx::Declaration& output : source.outputs) {
     result.outputs.push_back(onnx::describe(output));
   }
+  onnx::add_encodings(source, result);
   for (const auto& [name, use] : onnx::survey(source)) {
     result.operators[to_string(name)] = use.count;
     if (!onnx::is_supported(name)) result.unsupported.push_back(to_string(name));

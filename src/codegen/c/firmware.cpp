@@ -1,0 +1,266 @@
+#include "codegen/c/firmware.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "codegen/c/indices.hpp"
+#include "codegen/c/operators.hpp"
+#include "support/overloaded.hpp"
+
+namespace ferrule::c_backend {
+namespace {
+
+using loops::Temp;
+using Scope = loops::Buffer::Scope;
+using Texts = std::vector<std::string>;
+
+constexpr int kWordBytes = 4;
+constexpr int kVectorBytes = 16;
+
+/// What holds a value.
+enum class Form : uint8_t {
+  Scalar,
+  Word,   ///< Four bytes or two int16, in a u32.
+  Lanes,  ///< Four float32 or integers, in 32 bits each.
+  Bytes,  ///< Sixteen.
+};
+
+class FunctionPrinter {
+ public:
+  FunctionPrinter(const loops::Function& function, std::vector<std::string>& complaints)
+      : function_(function), complaints_(complaints) {}
+
+  FirmwareFunction run(const std::optional<Sym>& row) {
+    Texts parameters;
+    for (int number = 0; number < function_.buffers.size(); ++number) {
+      if (function_.buffers[number].scope != Scope::Unused) result_.buffers.push_back(number);
+    }
+    find_widened(function_.body);
+    if (row) out_.line("(void){};", IndexPrinter::name_of(*row->atom()));
+    print(function_.body);
+    for (const int number : result_.buffers) {
+      const loops::Buffer& buffer = function_.buffers[number];
+      parameters.push_back(fmt::format("{}{}* {}", stored_.contains(number) ? "" : "const ",
+                                       stored_type_name(buffer.type.dtype), buffer.name));
+    }
+    if (row) parameters.push_back(IndexPrinter::declaration(*row));
+    if (parameters.empty()) parameters.emplace_back("void");
+    result_.text =
+        fmt::format("({}) {{\n{}  return 0;\n}}\n", fmt::join(parameters, ", "), out_.text());
+    return std::move(result_);
+  }
+
+ private:
+  /// Four bytes are a word only for the sake of Widen.
+  void find_widened(const loops::Block& block) {
+    for (const loops::Statement& statement : block) {
+      match(
+          statement.kind,
+          [&](const loops::Define& define) {
+            if (std::holds_alternative<loops::Widen>(define.operation))
+              widened_.insert(define.arguments[0].id);
+          },
+          [&](const loops::For& loop) { find_widened(loop.body); },
+          [&](const loops::If& branch) {
+            find_widened(branch.then);
+            find_widened(branch.otherwise);
+          },
+          [](const auto&) {});
+    }
+  }
+
+  Form form_of(const Temp& value) const {
+    if (value.lanes == 1) return Form::Scalar;
+    if (value.lanes == 2 || widened_.contains(value.id)) return Form::Word;
+    return value.lanes == kVectorBytes ? Form::Bytes : Form::Lanes;
+  }
+
+  std::string type_of(const Temp& value) const {
+    switch (form_of(value)) {
+      case Form::Scalar: return type_name(value.dtype);
+      case Form::Word: return "u32";
+      case Form::Lanes: return value.dtype == DType::F32 ? "f32x4" : "i32x4";
+      case Form::Bytes: return "i8x16";
+    }
+    bug("unknown form");
+  }
+
+  /// A narrowing cast of lanes leaves their high bits as they were, since most are only stored.
+  std::string text_of(const Temp& value) const {
+    const std::string& text = temps_.at(value.id);
+    if (!narrowed_.contains(value.id)) return text;
+    const int spare = 32 - 8 * size_of(value.dtype);
+    return is_signed(value.dtype) ? fmt::format("extend_i32x4({}, {})", text, spare)
+                                  : fmt::format("({} & fill_i32x4({}))", text, UINT32_MAX >> spare);
+  }
+
+  void print(const loops::Block& block) {
+    for (const loops::Statement& statement : block)
+      std::visit([&](const auto& kind) { this->print(kind); }, statement.kind);
+  }
+
+  void print(const loops::Define& define) {
+    const Temp& result = define.result;
+    if (const auto* value = std::get_if<Scalar>(&define.operation)) {
+      temps_[result.id] = spell_literal(*value, result);
+      return;
+    }
+    const std::string value = spell_operation(define);
+    temps_[result.id] = fmt::format("v{}", result.id);
+    out_.line("const {} v{} = {};", type_of(result), result.id, value);
+  }
+
+  std::string spell_literal(Scalar value, const Temp& result) const {
+    if (form_of(result) == Form::Scalar) return literal(value);
+    if (form_of(result) == Form::Word)
+      return fmt::format("{:#x}u", static_cast<uint16_t>(value.as_integer()) * 0x10001U);
+    return fmt::format("fill_{}({})", type_of(result), literal(value));
+  }
+
+  std::string spell_operation(const loops::Define& define) {
+    const Temp& result = define.result;
+    Texts operands;
+    for (const Temp& argument : define.arguments) operands.push_back(text_of(argument));
+    const auto call = [&](std::string_view name, const Temp& model) {
+      return fmt::format("{}_{}({})", name, type_of(model), fmt::join(operands, ", "));
+    };
+    return match(
+        define.operation,
+        [&](Op op) {
+          if (result.lanes == 1) return spell_scalar(op, define, operands);
+          if (op != Op::Cast) return call(name_of(op), result);
+          const DType from = define.arguments[0].dtype;
+          if (size_of(result.dtype) < kWordBytes &&
+              (size_of(result.dtype) <= size_of(from) || is_signed(from)))
+            narrowed_.insert(result.id);
+          return operands[0];
+        },
+        [&](const loops::Register& source) { return fmt::format("acc{}", source.id); },
+        [&](const loops::Index& index) { return indices_.value(index.value); },
+        [&](const loops::Mask& mask) { return indices_.all_hold({mask.base}); },
+        [&](const loops::Load& load) {
+          const std::string value = spell_load(load, result);
+          return operands.empty() ? value : fmt::format("{} ? {} : 0", operands[0], value);
+        },
+        [&](const loops::Pack&) { return call(operands.size() == 1 ? "fill" : "pack", result); },
+        [&](const loops::Slice& slice) {
+          return fmt::format("({}){}[{}]", type_name(result.dtype), operands[0], slice.first);
+        },
+        [&](const loops::Dot&) { return call("dot", define.arguments[1]); },
+        [&](const loops::MultiplyHigh&) { return call("multiply_high", result); },
+        [&](const loops::Saturate& to) { return call(fmt::format("saturate{}", to.bits), result); },
+        [&](const loops::Widen& widen) {
+          return fmt::format("widen_{}({})", widen.first == 0 ? "even" : "odd", operands[0]);
+        },
+        [](const auto&) -> std::string { bug("firmware has no such operation"); });
+  }
+
+  /// There is no maths library.
+  static std::string spell_scalar(Op op, const loops::Define& define, const Texts& operands) {
+    const DType type = define.arguments.back().dtype;
+    const bool is_helper = op == Op::Abs || op == Op::Sqrt || op == Op::Floor || op == Op::Ceil ||
+                           op == Op::Round || op == Op::MulAdd;
+    if (is_helper && is_float(type))
+      return fmt::format("{}_{}({})", name_of(op), type_name(type), fmt::join(operands, ", "));
+    return spell(op, define.result.dtype, type, operands);
+  }
+
+  std::string element(int buffer, const Sym& offset) {
+    return fmt::format("{}[{}]", function_.buffers[buffer].name, indices_.value(offset));
+  }
+
+  /// A caller's bytes may lie anywhere.
+  std::string_view word_type(int buffer, const Sym& offset) const {
+    const loops::Buffer& memory = function_.buffers[buffer];
+    const bool is_aligned =
+        memory.scope != Scope::Argument && offset * size_of(memory.type.dtype) % kWordBytes == 0;
+    return is_aligned ? "u32" : "unaligned_u32";
+  }
+
+  std::string spell_load(const loops::Load& load, const Temp& result) {
+    const std::string place = element(load.buffer, load.offset);
+    if (form_of(result) == Form::Scalar) return place;
+    if (form_of(result) == Form::Word)
+      return fmt::format("*(const {}*)(const void*)&{}", word_type(load.buffer, load.offset),
+                         place);
+    return fmt::format("load_{}(&{})", stored_type_name(result.dtype, result.lanes), place);
+  }
+
+  void print(const loops::Store& store) {
+    stored_.insert(store.buffer);
+    const std::string place = element(store.buffer, store.offset);
+    const std::string& value = temps_.at(store.value.id);
+    const std::string test = store.mask ? fmt::format("if ({}) ", text_of(*store.mask)) : "";
+    if (form_of(store.value) == Form::Scalar) return out_.line("{}{} = {};", test, place, value);
+    if (form_of(store.value) == Form::Word)
+      return out_.line("*({}*)(void*)&{} = {};", word_type(store.buffer, store.offset), place,
+                       value);
+    out_.line("store_{}(&{}, {});", stored_type_name(store.value.dtype, store.value.lanes), place,
+              value);
+  }
+
+  void print(const loops::Assign& assign) {
+    const bool is_new = registers_.insert(assign.target.id).second;
+    out_.line("{}acc{} = {};", is_new ? type_of(assign.value) + " " : "", assign.target.id,
+              text_of(assign.value));
+  }
+
+  void print(const loops::Bind& bind) {
+    const std::string declaration = IndexPrinter::declaration(bind.variable);
+    out_.line("const {} = ({}){};", declaration, declaration.substr(0, declaration.find(' ')),
+              text_of(bind.value));
+    out_.line("(void){};", IndexPrinter::name_of(*bind.variable.atom()));
+    indices_.start(bind.variable);
+  }
+
+  void print(const loops::Require& require) {
+    const size_t number = std::ranges::find(complaints_, require.complaint) - complaints_.begin();
+    if (number == complaints_.size()) complaints_.push_back(require.complaint);
+    result_.can_fail = true;
+    out_.line("if (!{}) return {};", text_of(require.condition), number + 1);
+  }
+
+  void print(const loops::For& loop) {
+    const Atom& variable = *loop.variable.atom();
+    indices_.block(fmt::format("ROLLED for ({0} = 0; {1} < {2}; ++{1})",
+                               IndexPrinter::declaration(loop.variable),
+                               IndexPrinter::name_of(variable), indices_.value(variable.extent())),
+                   [&] {
+                     indices_.start(loop.variable);
+                     print(loop.body);
+                   });
+  }
+
+  void print(const loops::If& branch) {
+    const Body otherwise = [&] { print(branch.otherwise); };
+    indices_.block(
+        fmt::format("if ({})", indices_.all_hold(branch.conditions)), [&] { print(branch.then); },
+        branch.otherwise.empty() ? Body() : otherwise);
+  }
+
+  void print(const loops::Prefetch& /*hint*/) {}
+  void print(const loops::Fence& /*hint*/) {}
+  static void print(const loops::Grid& /*grid*/) { bug("a grid is in firmware"); }
+  static void print(const loops::Barrier& /*barrier*/) { bug("a barrier is in firmware"); }
+
+  const loops::Function& function_;
+  std::vector<std::string>& complaints_;
+  FirmwareFunction result_;
+  Source out_;
+  IndexPrinter indices_{out_};
+  std::unordered_map<int, std::string> temps_;
+  std::set<int> widened_;
+  std::set<int> narrowed_;
+  std::set<int> registers_;
+  std::set<int> stored_;
+};
+
+}  // namespace
+
+FirmwareFunction print_firmware(const loops::Function& function, const std::optional<Sym>& row,
+                                std::vector<std::string>& complaints) {
+  return FunctionPrinter(function, complaints).run(row);
+}
+
+}  // namespace ferrule::c_backend

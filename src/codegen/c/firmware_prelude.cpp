@@ -1,0 +1,309 @@
+#include "codegen/c/firmware_prelude.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+#include <vector>
+
+namespace ferrule::c_backend {
+namespace {
+
+constexpr std::string_view kBasics = R"c(#include <stdbool.h>
+#include <stdint.h>
+
+/* Tensors of different types take turns in the same bytes. Layers keep their own frames, so the
+ * stack is that of the largest, and loops are already unrolled as far as pays. */
+#if defined(__GNUC__)
+#define ALIASED __attribute__((may_alias))
+#define ALIGNED __attribute__((aligned(4)))
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define ALIASED
+#define ALIGNED
+#define INLINE static inline
+#endif
+#if defined(__clang__)
+#define LAYER static __attribute__((noinline))
+#define ROLLED _Pragma("clang loop unroll(disable)")
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define LAYER static __attribute__((noipa))
+#define ROLLED _Pragma("GCC unroll 1")
+#else
+#define LAYER static
+#define ROLLED
+#endif
+
+typedef int8_t i8;
+typedef uint8_t u8;
+typedef int16_t ALIASED i16;
+typedef uint16_t ALIASED u16;
+typedef int32_t ALIASED i32;
+typedef uint32_t ALIASED u32;
+typedef int64_t ALIASED i64;
+typedef uint64_t ALIASED u64;
+)c";
+
+constexpr std::string_view kExactFloats = R"c(
+/* The code relies on each operation being rounded as it is written, and on NaN and infinity. */
+#include <float.h>
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "compile this file without -ffast-math"
+#elif FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2
+#error "this file needs floats that are evaluated in their own precision"
+#elif defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+)c";
+
+constexpr std::string_view kWords = R"c(
+#if !defined(__GNUC__) || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "code for a Cortex-M needs gcc or clang, and a little-endian core; try --target c"
+#elif defined(__arm__) && defined(__ARM_FEATURE_DSP)
+#define DSP 1
+#else
+#define DSP 0
+#endif
+)c";
+
+constexpr std::string_view kVectors = R"c(
+#if DSP && defined(__ARM_FEATURE_MVE)
+#define MVE __ARM_FEATURE_MVE
+#include <arm_mve.h>
+typedef int8x16_t i8x16;
+typedef int32x4_t i32x4;
+#else
+#define MVE 0
+typedef int8_t i8x16 __attribute__((vector_size(16)));
+typedef int32_t i32x4 __attribute__((vector_size(16)));
+#endif
+#if MVE & 2
+typedef float32x4_t f32x4;
+#else
+typedef float f32x4 __attribute__((vector_size(16)));
+#endif
+#define EACH(T, lanes, value) T r = {0}; for (int k = 0; k < lanes; ++k) r[k] = value; return r
+)c";
+
+struct Definition {
+  std::vector<std::string> names;
+  std::string text;
+};
+
+/// Each uses only those before it.
+class Definitions {
+ public:
+  Definitions() {
+    all.push_back({{"EXACT"}, std::string(kExactFloats)});
+    add_floats("f32", "float", "u32", "8388608.0f");
+    add_floats("f64", "double", "u64", "4503599627370496.0");
+    add_roots_and_halves();
+    add_words();
+    all.push_back({{"i32x4", "f32x4", "i8x16", "MVE"}, std::string(kVectors)});
+    add_vector_memory();
+    add_vector_arithmetic();
+  }
+
+  std::vector<Definition> all;
+
+ private:
+  void add(std::string_view result, const std::string& name, std::string_view parameters,
+           std::string_view body) {
+    all.push_back(
+        {{name}, fmt::format("\nINLINE {} {}({}) {{\n{}\n}}\n", result, name, parameters, body)});
+  }
+
+  static std::string either(std::string_view test, std::string_view native,
+                            std::string_view plain) {
+    return fmt::format("#if {}\n  {}\n#else\n  {}\n#endif", test, native, plain);
+  }
+
+  /// From `whole` up, every float is a whole number.
+  void add_floats(const std::string& type, std::string_view name, std::string_view bits,
+                  std::string_view whole) {
+    const auto spelt = [&](std::string_view text) {
+      return fmt::format(fmt::runtime(text), fmt::arg("T", type), fmt::arg("U", bits),
+                         fmt::arg("whole", whole));
+    };
+    all.push_back({{type}, fmt::format("typedef {} ALIASED {}; /* EXACT */\n", name, type)});
+    const std::string x = type + " x";
+    add(bits, "bits_of_" + type, x,
+        spelt("  union {{ {T} real; {U} bits; }} both;\n  both.real = x;\n  return both.bits;"));
+    add(type, type + "_of_bits", spelt("{U} x"),
+        spelt("  union {{ {T} real; {U} bits; }} both;\n  both.bits = x;\n  return both.real;"));
+    add(type, "abs_" + type, x, spelt("  return {T}_of_bits(bits_of_{T}(x) << 1 >> 1);"));
+    add(type, "round_" + type, x, spelt(R"c(  const {T} size = abs_{T}(x);
+  const {U} sign = bits_of_{T}(x) ^ bits_of_{T}(size);
+  return size < {whole} ? {T}_of_bits(bits_of_{T}(size + {whole} - {whole}) | sign) : x;)c"));
+    add(type, "floor_" + type, x,
+        spelt(
+            "  const {T} nearest = round_{T}(x);\n  return nearest > x ? nearest - 1 : nearest;"));
+    add(type, "ceil_" + type, x, spelt("  return -floor_{T}(-x);"));
+    const std::string_view plain = "return a * b + c;";
+    add(type, "mul_add_" + type, spelt("{T} a, {T} b, {T} c"),
+        type == "f64"
+            ? fmt::format("  {}", plain)
+            : either("defined(__GNUC__) && defined(__arm__) && defined(__ARM_FEATURE_FMA)",
+                     R"c(__asm__("vfma.f32 %0, %1, %2" : "+t"(c) : "t"(a), "t"(b));
+  return c;)c",
+                     plain));
+  }
+
+  void add_roots_and_halves() {
+    add("f64", "sqrt_f64", "f64 x", R"c(  const u64 one = (u64)1 << 52;
+  i32 exponent = (i32)(bits_of_f64(x) >> 52);
+  u64 rest = bits_of_f64(x) % one, root = 0, bit;
+  if (x < 0) return f64_of_bits((u64)0xfff << 51);
+  if (x == 0 || exponent >= 0x7ff) return x;
+  if (exponent != 0) rest += one;
+  else for (exponent = 1; rest < one; rest *= 2) --exponent;
+  if (exponent % 2 == 0) rest *= 2;
+  /* A bit at a time, with one more to round on. No root lies on a tie. */
+  for (bit = 2 * one, rest *= 2; bit != 0; bit /= 2, rest *= 2) {
+    if (rest < 2 * root + bit) continue;
+    rest -= 2 * root + bit;
+    root += bit;
+  }
+  return f64_of_bits((root + 1) / 2 + (u64)((exponent + 1023) / 2 - 1) * one);)c");
+    add("f32", "sqrt_f32", "f32 x",
+        either("defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP)",
+               R"c(__asm__("vsqrt.f32 %0, %0" : "+t"(x));
+  return x;)c",
+               "return (f32)sqrt_f64((f64)x);"));
+    add("f32", "f32_of_half", "u16 x", R"c(  const u32 size = x & 0x7fffu;
+  const u32 bits = size < 0x400 ? bits_of_f32((f32)size / 16777216.0f)
+                                : (size << 13) + (size < 0x7c00 ? 0x38000000u : 0x70000000u);
+  return f32_of_bits(bits | (x & 0x8000u) << 16);)c");
+    add("u16", "half_of_f64", "f64 x",
+        R"c(  const u64 one = (u64)1 << 52, significand = bits_of_f64(x) % one + one;
+  const u32 sign = (u32)(bits_of_f64(x) >> 48) & 0x8000u;
+  const i32 exponent = (i32)(bits_of_f64(x) >> 52 & 0x7ff) - 1023;
+  const i32 kept = exponent < -14 ? -14 : exponent, dropped = 42 + kept - exponent;
+  u64 rounded;
+  if (exponent > 15) return (u16)(sign | (x != x ? 0x7e00u : 0x7c00u));
+  if (exponent < -25) return (u16)sign;
+  rounded = significand + ((u64)1 << (dropped - 1)) - 1 + (significand >> dropped & 1);
+  return (u16)(sign | ((u32)(rounded >> dropped) + (u32)(kept + 14) * 1024));)c");
+    add("u16", "half_of_f32", "f32 x", "  return half_of_f64((f64)x);");
+  }
+
+  /// The instructions are volatile because their order is what keeps a tile in its registers.
+  void add_words() {
+    all.push_back({{"DSP"}, std::string(kWords)});
+    all.push_back({{"unaligned_u32"},
+                   "typedef uint32_t __attribute__((may_alias, aligned(1))) unaligned_u32;\n"});
+    const auto instruction = [](std::string_view type, std::string_view text,
+                                std::string_view inputs) {
+      return fmt::format("{} r;\n  __asm__ volatile(\"{}\" : \"=r\"(r) : {});\n  return r;", type,
+                         text, inputs);
+    };
+    add("u32", "widen_even", "u32 x",
+        either("DSP", instruction("u32", "sxtb16 %0, %1", R"("r"(x))"),
+               "return (u16)(i8)x | (u32)(i8)(x >> 16) << 16;"));
+    add("u32", "widen_odd", "u32 x",
+        either("DSP", instruction("u32", "sxtb16 %0, %1, ror #8", R"("r"(x))"),
+               "return (u16)(i8)(x >> 8) | (u32)(i8)(x >> 24) << 16;"));
+    add("i32", "dot_u32", "i32 sum, u32 a, u32 b",
+        either("DSP", R"c(__asm__ volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;)c",
+               "return (i32)((u32)sum + (u32)((i32)(i16)a * (i16)b) +\n"
+               "               (u32)((i32)(i16)(a >> 16) * (i16)(b >> 16)));"));
+    add("i32", "multiply_high_i32", "i32 a, i32 b, i32 c",
+        either("DSP", instruction("i32", "smmlar %0, %1, %2, %3", R"("r"(a), "r"(b), "r"(c))"),
+               "return (i32)((u32)c + (u32)(((i64)a * b + 0x80000000u) >> 32));"));
+    add("i32", "saturate8_i32", "i32 x",
+        either("DSP", "return (i32)__builtin_arm_ssat(x, 8);",
+               "return x < -128 ? -128 : x > 127 ? 127 : x;"));
+  }
+
+  void add_vector(std::string_view type, const std::string& name, std::string_view parameters,
+                  std::string_view native, std::string_view lane) {
+    add(type, name, parameters,
+        either(type == "f32x4" ? "MVE & 2" : "MVE", fmt::format("return {};", native),
+               fmt::format("EACH({}, {}, {});", type, type == "i8x16" ? 16 : 4, lane)));
+  }
+
+  void add_vector_memory() {
+    const auto add_pair = [&](std::string_view element, int lanes, std::string_view type,
+                              std::string_view load, std::string_view store) {
+      const std::string suffix = fmt::format("_{}x{}", element, lanes);
+      add_vector(type, "load" + suffix, fmt::format("const {}* from", element), load, "from[k]");
+      add("void", "store" + suffix, fmt::format("{}* to, {} x", element, type),
+          either(type == "f32x4" ? "MVE & 2" : "MVE", fmt::format("{};", store),
+                 fmt::format("for (int k = 0; k < {}; ++k) to[k] = ({})x[k];", lanes, element)));
+    };
+    add_pair("i8", 16, "i8x16", "vldrbq_s8(from)", "vstrbq_s8(to, x)");
+    add_pair("i8", 4, "i32x4", "vldrbq_s32(from)", "vstrbq_s32(to, x)");
+    add_pair("u8", 4, "i32x4", "(i32x4)vldrbq_u32(from)", "vstrbq_u32(to, (uint32x4_t)x)");
+    add_pair("i16", 4, "i32x4", "vldrhq_s32(from)", "vstrhq_s32(to, x)");
+    add_pair("u16", 4, "i32x4", "(i32x4)vldrhq_u32(from)", "vstrhq_u32(to, (uint32x4_t)x)");
+    add_pair("i32", 4, "i32x4", "vldrwq_s32(from)", "vstrwq_s32(to, x)");
+    add_pair("f32", 4, "f32x4", "vldrwq_f32(from)", "vstrwq_f32(to, x)");
+    add_vector("i8x16", "fill_i8x16", "i8 x", "vdupq_n_s8(x)", "x");
+    add_vector("i32x4", "fill_i32x4", "i32 x", "vdupq_n_s32(x)", "x");
+    add_vector("f32x4", "fill_f32x4", "f32 x", "vdupq_n_f32(x)", "x");
+    add("i32x4", "pack_i32x4", "i32 a, i32 b, i32 c, i32 d",
+        "  const i32x4 r = {a, b, c, d};\n  return r;");
+  }
+
+  void add_vector_arithmetic() {
+    const auto add_integer = [&](std::string_view name, std::string_view native,
+                                 std::string_view lane) {
+      add_vector("i32x4", fmt::format("{}_i32x4", name), "i32x4 a, i32x4 b", native, lane);
+    };
+    for (const auto& [name, sign] : {std::pair("add", '+'), {"sub", '-'}, {"mul", '*'}}) {
+      add_integer(name, fmt::format("v{}q_s32(a, b)", name),
+                  fmt::format("(i32)((u32)a[k] {} (u32)b[k])", sign));
+      add_vector("f32x4", fmt::format("{}_f32x4", name), "f32x4 a, f32x4 b",
+                 fmt::format("v{}q_f32(a, b)", name), fmt::format("a[k] {} b[k]", sign));
+    }
+    add_integer("min", "vminq_s32(a, b)", "a[k] < b[k] ? a[k] : b[k]");
+    add_integer("max", "vmaxq_s32(a, b)", "a[k] < b[k] ? b[k] : a[k]");
+    add_integer("shift_left", "vshlq_s32(a, b & 31)", "(i32)((u32)a[k] << (b[k] & 31))");
+    add_integer("shift_right", "vshlq_s32(a, -(b & 31))", "a[k] >> (b[k] & 31)");
+    add("i32x4", "extend_i32x4", "i32x4 x, i32 spare",
+        "  return shift_right_i32x4(shift_left_i32x4(x, fill_i32x4(spare)), fill_i32x4(spare));");
+    add("i32x4", "saturate8_i32x4", "i32x4 x",
+        "  return min_i32x4(max_i32x4(x, fill_i32x4(-128)), fill_i32x4(127));");
+    add("i32x4", "mul_add_i32x4", "i32x4 a, i32x4 b, i32x4 c",
+        "  return add_i32x4(mul_i32x4(a, b), c);");
+    add_vector("f32x4", "mul_add_f32x4", "f32x4 a, f32x4 b, f32x4 c", "vfmaq_f32(c, a, b)",
+               "a[k] * b[k] + c[k]");
+    add_vector("i32x4", "multiply_high_i32x4", "i32x4 a, i32x4 b, i32x4 c",
+               "vaddq_s32(vrmulhq_s32(a, b), c)", "multiply_high_i32(a[k], b[k], c[k])");
+    add("i32", "dot_i8x16", "i32 sum, i8x16 a, i8x16 b",
+        either("MVE", "return vmladavaq_s8(sum, a, b);",
+               "for (int k = 0; k < 16; ++k) sum = (i32)((u32)sum + (u32)(a[k] * b[k]));\n"
+               "  return sum;"));
+  }
+};
+
+void note_words(std::string_view text, std::set<std::string, std::less<>>& words) {
+  const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  for (const char* start = text.begin(); start != text.end();) {
+    const char* end = std::find_if_not(start, text.end(), is_part);
+    words.emplace(start, end);
+    start = std::find_if(end, text.end(), is_part);
+  }
+}
+
+}  // namespace
+
+std::string firmware_prelude(std::string_view code) {
+  static const Definitions kDefinitions;
+  std::set<std::string, std::less<>> words;
+  note_words(code, words);
+  std::string text;
+  for (auto next = kDefinitions.all.rbegin(); next != kDefinitions.all.rend(); ++next) {
+    if (std::ranges::none_of(next->names, [&](const auto& name) { return words.contains(name); }))
+      continue;
+    note_words(next->text, words);
+    text.insert(0, next->text);
+  }
+  return std::string(kBasics) + text;
+}
+
+}  // namespace ferrule::c_backend
