@@ -113,6 +113,8 @@ std::optional<std::vector<int64_t>> pack(std::span<const Lifetime> blocks,
   const int64_t rounds = std::clamp<int64_t>(kWorkLimit / pairs, 1, kMaxRounds);
   for (int64_t round = 0; round < rounds && best_size > peak; ++round) {
     std::ranges::stable_sort(order, std::greater(), [&](int block) { return priority[block]; });
+    // An output starts below its input, so a chain of them is best laid from its end.
+    if (round == 1 && !overlaps.empty()) std::ranges::sort(order, std::greater());
     std::vector<int64_t> offsets = first_fit(blocks, *neighbours, leads, order);
     int64_t size = 0;
     for (size_t block = 0; block < blocks.size(); ++block) {

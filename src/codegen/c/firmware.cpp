@@ -6,6 +6,7 @@
 
 #include "codegen/c/indices.hpp"
 #include "codegen/c/operators.hpp"
+#include "support/arithmetic.hpp"
 #include "support/overloaded.hpp"
 
 namespace ferrule::c_backend {
@@ -17,11 +18,14 @@ using Texts = std::vector<std::string>;
 
 constexpr int kWordBytes = 4;
 constexpr int kVectorBytes = 16;
+/// A load of two words can add a constant below this to its address.
+constexpr int kMaxPairOffset = 1024;
 
 /// What holds a value.
 enum class Form : uint8_t {
   Scalar,
   Word,   ///< Four bytes or two int16, in a u32.
+  Words,  ///< Two of those, which one instruction loads.
   Lanes,  ///< Four float32 or integers, in 32 bits each.
   Bytes,  ///< Sixteen.
 };
@@ -36,7 +40,7 @@ class FunctionPrinter {
     for (int number = 0; number < function_.buffers.size(); ++number) {
       if (function_.buffers[number].scope != Scope::Unused) result_.buffers.push_back(number);
     }
-    find_widened(function_.body);
+    find_words(function_.body);
     if (row) out_.line("(void){};", IndexPrinter::name_of(*row->atom()));
     print(function_.body);
     for (const int number : result_.buffers) {
@@ -52,19 +56,19 @@ class FunctionPrinter {
   }
 
  private:
-  /// Four bytes are a word only for the sake of Widen.
-  void find_widened(const loops::Block& block) {
+  /// Four lanes are in words only for the sake of what takes them apart.
+  void find_words(const loops::Block& block) {
     for (const loops::Statement& statement : block) {
       match(
           statement.kind,
           [&](const loops::Define& define) {
-            if (std::holds_alternative<loops::Widen>(define.operation))
-              widened_.insert(define.arguments[0].id);
+            if (define.result.lanes == 2 && !define.arguments.empty())
+              in_words_.insert(define.arguments[0].id);
           },
-          [&](const loops::For& loop) { find_widened(loop.body); },
+          [&](const loops::For& loop) { find_words(loop.body); },
           [&](const loops::If& branch) {
-            find_widened(branch.then);
-            find_widened(branch.otherwise);
+            find_words(branch.then);
+            find_words(branch.otherwise);
           },
           [](const auto&) {});
     }
@@ -72,7 +76,8 @@ class FunctionPrinter {
 
   Form form_of(const Temp& value) const {
     if (value.lanes == 1) return Form::Scalar;
-    if (value.lanes == 2 || widened_.contains(value.id)) return Form::Word;
+    if (value.lanes == 2 || in_words_.contains(value.id))
+      return value.lanes * size_of(value.dtype) == kWordBytes ? Form::Word : Form::Words;
     return value.lanes == kVectorBytes ? Form::Bytes : Form::Lanes;
   }
 
@@ -80,6 +85,7 @@ class FunctionPrinter {
     switch (form_of(value)) {
       case Form::Scalar: return type_name(value.dtype);
       case Form::Word: return "u32";
+      case Form::Words: return "u32x2";
       case Form::Lanes: return value.dtype == DType::F32 ? "f32x4" : "i32x4";
       case Form::Bytes: return "i8x16";
     }
@@ -145,6 +151,7 @@ class FunctionPrinter {
         },
         [&](const loops::Pack&) { return call(operands.size() == 1 ? "fill" : "pack", result); },
         [&](const loops::Slice& slice) {
+          if (result.lanes == 2) return fmt::format("{}.s{}", operands[0], slice.first / 2);
           return fmt::format("({}){}[{}]", type_name(result.dtype), operands[0], slice.first);
         },
         [&](const loops::Dot&) { return call("dot", define.arguments[1]); },
@@ -161,7 +168,7 @@ class FunctionPrinter {
     const DType type = define.arguments.back().dtype;
     const bool is_helper = op == Op::Abs || op == Op::Sqrt || op == Op::Floor || op == Op::Ceil ||
                            op == Op::Round || op == Op::MulAdd;
-    if (is_helper && is_float(type))
+    if ((is_helper && is_float(type)) || (op == Op::MulAdd && type == DType::I32))
       return fmt::format("{}_{}({})", name_of(op), type_name(type), fmt::join(operands, ", "));
     return spell(op, define.result.dtype, type, operands);
   }
@@ -179,11 +186,19 @@ class FunctionPrinter {
   }
 
   std::string spell_load(const loops::Load& load, const Temp& result) {
+    if (form_of(result) == Form::Words) {
+      // A compiler would work out each whole address before the loop, and keep it on the stack.
+      const int size = size_of(result.dtype);
+      const int64_t near = floor_mod(load.offset.constant_term(), kMaxPairOffset / size);
+      return fmt::format("LOAD_WORDS(&{}, {})", element(load.buffer, load.offset - near),
+                         near * size);
+    }
     const std::string place = element(load.buffer, load.offset);
     if (form_of(result) == Form::Scalar) return place;
     if (form_of(result) == Form::Word)
       return fmt::format("*(const {}*)(const void*)&{}", word_type(load.buffer, load.offset),
                          place);
+
     return fmt::format("load_{}(&{})", stored_type_name(result.dtype, result.lanes), place);
   }
 
@@ -250,7 +265,7 @@ class FunctionPrinter {
   Source out_;
   IndexPrinter indices_{out_};
   std::unordered_map<int, std::string> temps_;
-  std::set<int> widened_;
+  std::set<int> in_words_;
   std::set<int> narrowed_;
   std::set<int> registers_;
   std::set<int> stored_;

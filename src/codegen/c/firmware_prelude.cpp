@@ -69,6 +69,16 @@ constexpr std::string_view kWords = R"c(
 #endif
 )c";
 
+constexpr std::string_view kPairs = R"c(
+typedef struct ALIASED { u32 s0, s1; } u32x2;
+#if DSP
+#define LOAD_WORDS(from, offset) __extension__({ u32x2 r; __asm__ volatile("ldrd %0, %1, [%2, %3]" \
+  : "=r"(r.s0), "=r"(r.s1) : "r"(from), "n"(offset) : "memory"); r; })
+#else
+#define LOAD_WORDS(from, offset) *(const u32x2*)(const void*)((const u8*)(from) + (offset))
+#endif
+)c";
+
 constexpr std::string_view kVectors = R"c(
 #if DSP && defined(__ARM_FEATURE_MVE)
 #define MVE __ARM_FEATURE_MVE
@@ -200,6 +210,11 @@ class Definitions {
       return fmt::format("{} r;\n  __asm__ volatile(\"{}\" : \"=r\"(r) : {});\n  return r;", type,
                          text, inputs);
     };
+    add("i32", "mul_add_i32", "i32 a, i32 b, i32 c",
+        either("defined(__GNUC__) && defined(__thumb2__)",
+               instruction("i32", "mla %0, %1, %2, %3", R"("r"(a), "r"(b), "r"(c))"),
+               "return (i32)((u32)a * (u32)b + (u32)c);"));
+    all.push_back({{"u32x2"}, std::string(kPairs)});
     add("u32", "widen_even", "u32 x",
         either("DSP", instruction("u32", "sxtb16 %0, %1", R"("r"(x))"),
                "return (u16)(i8)x | (u32)(i8)(x >> 16) << 16;"));

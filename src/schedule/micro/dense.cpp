@@ -4,7 +4,7 @@
 #include <array>
 
 #include "schedule/leaves.hpp"
-#include "schedule/micro/ranges.hpp"
+#include "schedule/micro/panels.hpp"
 #include "schedule/micro/staging.hpp"
 #include "schedule/micro/tables.hpp"
 #include "support/arithmetic.hpp"
@@ -66,7 +66,7 @@ std::optional<Product> match_product(const Emitter& out, const Sum& sum, const I
 }
 
 /// A Cortex-M4 has registers for 8 sums. For each pair of terms it loads two rows at once, and
-/// takes three instructions to load and widen the weights of two columns.
+/// takes two or three instructions for the weights of two columns.
 Tile choose_tile(Core core, int64_t positions, int64_t columns, int64_t terms) {
   if (core == Core::Helium) return {1, kLanes};
   constexpr std::array kTiles{Tile{1, 8}, Tile{2, 4}, Tile{3, 2}, Tile{4, 2}};
@@ -92,12 +92,13 @@ class Dense {
         axes_(axes_of(stage.domain)),
         positions_(ferrule::product(select_items(region.extents, product_.rows)).value()),
         columns_(stage.domain[product_.column].value()),
-        terms_(terms_per_point(stage).value()),
-        group_size_(Staging::group_size(out.core)),
-        groups_(ceil_div(terms_, group_size_)),
-        tile_(choose_tile(out.core, positions_, columns_, terms_)),
+        groups_(ceil_div(terms_per_point(stage).value(), Staging::group_size(out.core))),
+        tile_(choose_tile(out.core, positions_, columns_, terms_per_point(stage).value())),
         staging_(out, product_.left, sum_.variables, tile_.rows),
-        weights_(out.layer.add_weights(pack_weights())) {}
+        panels_(out.layer, out.core, product_.weights,
+                {select_items(axes_, product_.outer), axes_[product_.column], sum_.variables},
+                tile_.columns, Ranges(out.layer)(product_.left),
+                [&](int64_t place) { return staging_.term_at(place); }) {}
 
   void emit() {
     staging_.clear_padding();
@@ -117,40 +118,6 @@ class Dense {
   void advance(Point& point, const std::vector<int>& axes, const Sym& index) const {
     const Indices steps = unflatten(index, select_items(region_.extents, axes));
     for (size_t i = 0; i < axes.size(); ++i) point.axes[axes[i]] += steps[i];
-  }
-
-  /// A word of a Cortex-M4's weights has two columns, which widening parts.
-  int columns_in_load() const { return out_.core == Core::Helium ? 1 : 2; }
-  int64_t padded_columns() const { return round_up(columns_, columns_in_load()); }
-
-  /// The weights in the order in which the tiles load them.
-  Array pack_weights() const {
-    const Indices outer = select_items(axes_, product_.outer);
-    const Array source = tabulate(out_.layer, cast(product_.weights, DType::I8),
-                                  joined(joined(outer, {axes_[product_.column]}), sum_.variables));
-    const int64_t matrices = product(extents_of_leaves(outer)).value();
-    std::vector<int8_t> packed;
-    const auto add_load = [&](int64_t matrix, int64_t first, int64_t group) {
-      for (int place = 0; place < group_size_; ++place) {
-        const int64_t term = staging_.term_at(group * group_size_ + place);
-        for (int64_t column = first; column < first + columns_in_load(); ++column) {
-          packed.push_back(
-              column < columns_ && term < terms_
-                  ? source.elements<int8_t>()[(matrix * columns_ + column) * terms_ + term]
-                  : int8_t{0});
-        }
-      }
-    };
-    for (int64_t matrix = 0; matrix < matrices; ++matrix) {
-      for (int64_t first = 0; first < columns_; first += tile_.columns) {
-        const int64_t end = std::min(first + tile_.columns, columns_);
-        for (int64_t group = 0; group < groups_; ++group) {
-          for (int64_t column = first; column < end; column += columns_in_load())
-            add_load(matrix, column, group);
-        }
-      }
-    }
-    return Array::of({std::ssize(packed)}, packed);
   }
 
   void emit_rows(const Point& origin, const Sym& first) {
@@ -174,22 +141,37 @@ class Dense {
     return point;
   }
 
+  Temp initial(const Point& row, const Sym& column) {
+    Point point = in_columns(row, column, 1);
+    return out_.evaluate(sum_.initial, point);
+  }
+
   void emit_tile(const std::vector<Point>& rows, const Sym& first, int columns) {
     std::vector<loops::Register> sums;  // By column, and then by row.
     for (int column = 0; column < columns; ++column) {
-      for (const Point& row : rows) {
-        Point point = in_columns(row, first + column, 1);
-        sums.push_back(builder_.declare(out_.evaluate(sum_.initial, point)));
-      }
+      for (const Point& row : rows)
+        sums.push_back(
+            builder_.declare(initial(row, first + column - (panels_.is_mixed(column) ? 1 : 0))));
     }
     const Sym matrix = flatten(select_items(rows[0].axes, product_.outer),
                                select_items(stage_.domain, product_.outer));
-    const Sym panel = (matrix * padded_columns() + first) * groups_ * group_size_;
+    const Panels::Panel panel{matrix, first, columns};
     const int64_t most = kMaxUnrolledDots / std::ssize(sums) / (out_.core == Core::Helium ? 4 : 1);
     // A run is even, since a word of the input may hold two groups.
     const int64_t size = groups_ <= most ? groups_ : 2 * even_size(groups_ / 2, most / 2);
     for_each_run(builder_, "step", groups_, size,
                  [&](const Sym& group, int count) { add_groups(rows, sums, panel, group, count); });
+
+    // A mixed sum started as its neighbour did, so their difference has neither's bias.
+    for (int column = 0; column < columns; ++column) {
+      for (size_t row = 0; row < rows.size() && panels_.is_mixed(column); ++row) {
+        const loops::Register& sum = sums[column * rows.size() + row];
+        const Temp own = Panels::unmix(builder_, builder_.get(sum),
+                                       builder_.get(sums[(column - 1) * rows.size() + row]));
+        builder_.set(
+            sum, builder_.apply(Op::Add, DType::I32, {initial(rows[row], first + column), own}));
+      }
+    }
 
     const Sym& leaf = axes_[product_.column];
     const int lanes = columns == kLanes && out_.is_vectorizable(stage_.value, leaf) ? kLanes : 1;
@@ -207,28 +189,25 @@ class Dense {
 
   /// Whichever factor has fewer registers stays in them while the other passes through.
   void add_groups(const std::vector<Point>& rows, const std::vector<loops::Register>& sums,
-                  const Sym& panel, const Sym& first, int count) {
+                  const Panels::Panel& panel, const Sym& first, int count) {
     const auto height = static_cast<int>(rows.size());
-    const int columns = static_cast<int>(sums.size()) / height;
-    const int together = columns_in_load();
+    const int columns = panel.columns;
     std::vector<Temp> totals;
     totals.reserve(sums.size());
     for (const loops::Register& sum : sums) totals.push_back(builder_.get(sum));
 
     for (int step = 0; step < count; ++step) {
-      const Sym start = panel + (first + step) * group_size_ * round_up(columns, together);
       const auto weights = [&](int column) {
-        const Temp bytes =
-            builder_.load(weights_, start + (column - column % together) * group_size_, DType::I8,
-                          group_size_ * together, std::nullopt);
-        return together == 1 ? bytes : builder_.widen(bytes, column % together);
+        return panels_.group(builder_, panel, first + step, column);
       };
       const auto left = [&](int row) { return staging_.group(first, step, row, rows[row]); };
       for (int top = 0; top < height; top += 2) {
         const int bottom = std::min(top + 2, height);
         if (height > 2) std::ranges::for_each(identity_order(columns), weights);
         for (int row = top; row < bottom; ++row) left(row);
-        for (int column = 0; column < columns; ++column) {
+        for (int turn = 0; turn < columns; ++turn) {
+          // A word is used as it is before it is widened, and so needs no second register.
+          const int column = panels_.is_mixed(1) && (turn ^ 1) < columns ? turn ^ 1 : turn;
           for (int row = top; row < bottom; ++row) {
             Temp& total = totals[column * height + row];
             total = builder_.dot(total, left(row), weights(column));
@@ -248,12 +227,10 @@ class Dense {
   Indices axes_;
   int64_t positions_;
   int64_t columns_;
-  int64_t terms_;
-  int group_size_;
   int64_t groups_;
   Tile tile_;
   Staging staging_;
-  int weights_;
+  Panels panels_;
 };
 
 }  // namespace

@@ -172,6 +172,12 @@ void Emitter::hoist_guard(const Expr& value, const Point& point, const Indices& 
       point.resolve(hoisted), [&] { body(assuming(value, hoisted)); }, [&] { body(outside); });
 }
 
+Expr Emitter::add_table(Array values, Indices indices) {
+  const int buffer = layer.add_weights(std::move(values));
+  vectorizer = Vectorizer(layer.kernel, builder);
+  return layer.kernel.read(buffer, std::move(indices));
+}
+
 int Emitter::add_scratch(DType dtype, int64_t elements) {
   layer.kernel.buffers.push_back({Buffer::Role::Local, {dtype, {elements}}});
   return static_cast<int>(layer.kernel.buffers.size()) - 1;

@@ -46,6 +46,8 @@ class Emitter {
   void hoist_guard(const Expr& value, const Point& point, const Indices& outer,
                    const Indices& inner, const std::function<void(const Expr&)>& body);
 
+  /// Adds weights that expressions can read, and returns such a read.
+  Expr add_table(Array values, Indices indices);
   int add_scratch(DType dtype, int64_t elements);
 
   Layer& layer;

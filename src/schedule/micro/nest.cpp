@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/leaves.hpp"
+#include "schedule/micro/tables.hpp"
 
 namespace ferrule::micro {
 namespace {
@@ -59,6 +60,8 @@ class Nest {
 
   void choose_tile(int column) {
     const Sym& leaf = axes_[column];
+    const std::optional<Sum> original = sum_;
+    if (sum_) sum_->term = with_packed_weights(*sum_, column, extent(column));
     if (extent(column) >= kLanes && out_.is_vectorizable(inner_value(), leaf) &&
         (!sum_ || (out_.is_vectorizable(sum_->initial, leaf) &&
                    out_.is_vectorizable(
@@ -73,6 +76,39 @@ class Nest {
         largest_tile(sum_->term.dtype(), lanes_, row && shares_loads(*row), shares_loads(column));
     if (row) sizes_[*row] = even_size(extent(*row), most.rows);
     sizes_[column] *= even_size(extent(column) / lanes_, most.columns);
+    if (extent(column) % sizes_[column] == 0)
+      sum_->term = with_packed_weights(original.value(), column, sizes_[column]);
+
+    // A tile's borders vanish only if the window's taps along the row are written out.
+    const Indices& variables = sum_->variables;
+    peels_positions_ =
+        row && peeled_ == row && std::ranges::any_of(guards.guards, [&](const Sym& edge) {
+          return depends_on(edge, axes_[*row]) && !variables.empty() &&
+                 !depends_on(edge, variables.back());
+        });
+  }
+
+  /// A sum's term, with its weights in the order in which tiles of `width` columns read them.
+  Expr with_packed_weights(const Sum& sum, int column, int64_t width) {
+    const Sym& leaf = axes_[column];
+    return transform(sum.term, [&](const Expr& node) {
+      if (node.as<expr::Read>() == nullptr || !is_constant(out_.layer, node) ||
+          !depends_on(node, leaf))
+        return node;
+      const Sym block = Sym::variable("block", 0, extent(column) / width);
+      const Sym within = Sym::variable("within", 0, width);
+      Indices leaves = joined(with_extent(axes_, column, 0), sum.variables);
+      std::erase_if(leaves, [&](const Sym& other) { return !depends_on(node, other); });
+      leaves.insert(std::ranges::find_first_of(leaves, sum.variables), block);
+      leaves.push_back(within);
+      std::erase(leaves, Sym(0));
+      const Array packed =
+          tabulate(out_.layer, substitute(node, leaf_to(leaf, block * width + within)), leaves);
+      Indices indices = leaves;
+      if (!block.is_constant()) std::ranges::replace(indices, block, leaf / width);
+      if (!within.is_constant()) indices.back() = leaf % width;
+      return out_.add_table(packed, indices);
+    });
   }
 
   /// Whether no guard can fail for the sake of these indices along an axis.
@@ -89,26 +125,35 @@ class Nest {
   void walk(const Region& tile) {
     const auto axis = static_cast<int>(tile.origin.size());
     if (axis == axes_.size()) return sum_ ? emit_sums(*sum_, tile) : emit_map(tile);
-    const int64_t size = sizes_[axis];
-    const auto cover = [&](int64_t begin, int64_t end) {
+    const auto cover = [&](int64_t begin, int64_t end, int64_t size) {
       for_each_run(out_.builder, "i", end - begin, size, [&](const Sym& first, int count) {
         walk({joined(tile.origin, {region_.origin[axis] + begin + first}),
               joined(tile.extents, {count})});
       });
     };
+    if (axis != peeled_) return cover(0, extent(axis), sizes_[axis]);
+
+    const int64_t size = peels_positions_ ? 1 : sizes_[axis];
+    const int64_t most = peels_positions_ ? extent(axis) : kMaxPeeledTiles;
     const int64_t tiles = extent(axis) / size;
     const auto is_border = [&](int64_t at) {
-      return axis == peeled_ && !is_interior(axis, at * size, at * size + size - 1);
+      return !is_interior(axis, at * size, at * size + size - 1);
     };
     int64_t first = 0;
     int64_t end = tiles;
-    while (first < std::min(tiles, kMaxPeeledTiles) && is_border(first)) ++first;
-    while (end > std::max(first, tiles - kMaxPeeledTiles) && is_border(end - 1)) --end;
-    if (first < end && (is_border(first) || is_border(end - 1))) return cover(0, extent(axis));
-    for (int64_t at = 0; at < first; ++at) cover(at * size, at * size + size);
-    cover(first * size, end * size);
-    for (int64_t at = end; at < tiles; ++at) cover(at * size, at * size + size);
-    cover(tiles * size, extent(axis));
+    while (first < std::min(tiles, most) && is_border(first)) ++first;
+    while (end > std::max(first, tiles - most) && is_border(end - 1)) --end;
+    if (peels_positions_) {
+      cover(0, first, 1);
+      cover(first, end, even_size(end - first, sizes_[axis]));
+      return cover(end, tiles, 1);
+    }
+    if (first < end && (is_border(first) || is_border(end - 1)))
+      return cover(0, extent(axis), size);
+    for (int64_t at = 0; at < first; ++at) cover(at * size, at * size + size, size);
+    cover(first * size, end * size, size);
+    for (int64_t at = end; at < tiles; ++at) cover(at * size, at * size + size, size);
+    cover(tiles * size, extent(axis), size);
   }
 
   std::vector<Point> points_of(const Region& tile) const {
@@ -138,6 +183,10 @@ class Nest {
   void emit_sums(const Sum& sum, const Region& tile) {
     loops::Builder& builder = out_.builder;
     points_ = points_of(tile);
+    tiled_.clear();
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      if (tile.extents[axis] != 1) tiled_.push_back(axes_[axis]);
+    }
     totals_.clear();
     for (Point point : points_) {
       totals_.push_back(
@@ -161,14 +210,10 @@ class Nest {
       return;
     }
     const Indices known(sum.variables.begin(), sum.variables.begin() + std::ssize(outer));
-    Indices tiled;
-    for (size_t axis = 0; axis < axes_.size(); ++axis) {
-      if (sizes_[axis] > 1) tiled.push_back(axes_[axis]);
-    }
     const int64_t terms = extents.empty() ? 1 : extents.back().value();
     const int64_t most =
         std::clamp<int64_t>(kMaxUnrolledSteps / std::ssize(points_), 1, kMaxUnrolledTerms);
-    out_.hoist_guard(sum.term, points_[0].with(known, outer), known, tiled, [&](const Expr& term) {
+    out_.hoist_guard(sum.term, points_[0].with(known, outer), known, tiled_, [&](const Expr& term) {
       if (term == identity_of(sum.op, term.dtype())) return;
       for_each_run(out_.builder, "r", terms, even_size(terms, most),
                    [&](const Sym& first, int count) { add_run(sum, term, outer, first, count); });
@@ -224,6 +269,13 @@ class Nest {
   }
 
   Temp combine(Op op, Temp total, const Expr& term, Point& point) {
+    if (const auto* guard = term.as<expr::Guard>()) {
+      const Conditions open = point.lanes.classify(point.resolve(guard->conditions));
+      if (open.uniform.empty() && open.varying.empty())
+        return combine(op, total, term.argument(0), point);
+      if (open.uniform == Indices{-1}) return combine(op, total, term.argument(1), point);
+    }
+    if (term == identity_of(op, term.dtype())) return total;
     if (op != Op::Add || !term.is(Op::Mul))
       return out_.builder.apply(op, total.dtype, {total, out_.evaluate(term, point)});
     const Temp left = out_.evaluate(term.argument(0), point);
@@ -239,8 +291,10 @@ class Nest {
   Extents sizes_;  ///< Of a tile, along each axis.
   std::optional<int> column_;
   std::optional<int> peeled_;
+  bool peels_positions_ = false;  ///< Rather than whole tiles.
   int lanes_ = 1;
   // Of the tile that is being written.
+  Indices tiled_;  ///< The axes along which it has several points.
   std::vector<Point> points_;
   std::vector<loops::Register> totals_;
 };

@@ -165,8 +165,13 @@ Temp Staging::group(const Sym& first, int step, int row, const Point& point) {
   const auto load = [&](int buffer, const Sym& offset, DType dtype, int lanes) {
     return builder.load(buffer, offset, dtype, lanes, std::nullopt);
   };
-  if (scratch_)
-    return load(*scratch_, offset_of((first + step) * size, row), type(out_.core), size);
+  if (scratch_) {
+    const int top = row - row % 2;
+    const int together = std::min(rows_ - top, 2);
+    const Temp both =
+        load(*scratch_, offset_of((first + step) * size, top), type(out_.core), size * together);
+    return builder.slice(both, (row - top) * size, size);
+  }
   const expr::Read& read = *plain_bytes(factor_);
   const Sym start = out_.vectorizer.offset(read.buffer, read.indices,
                                            point.with(variables_, Indices(variables_.size())));
