@@ -1,12 +1,12 @@
 #include "codegen/c/firmware.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_map>
 
 #include "codegen/c/indices.hpp"
 #include "codegen/c/operators.hpp"
-#include "support/arithmetic.hpp"
 #include "support/overloaded.hpp"
 
 namespace ferrule::c_backend {
@@ -18,8 +18,9 @@ using Texts = std::vector<std::string>;
 
 constexpr int kWordBytes = 4;
 constexpr int kVectorBytes = 16;
-/// A load of two words can add a constant below this to its address.
-constexpr int kMaxPairOffset = 1024;
+/// How far past its pointer a load can reach: in bytes for words, and in elements for vectors.
+constexpr int kWordReach = 1024;
+constexpr int kLaneReach = 128;
 
 /// What holds a value.
 enum class Form : uint8_t {
@@ -56,6 +57,11 @@ class FunctionPrinter {
   }
 
  private:
+  struct Cursor {
+    std::string name;
+    int64_t start = 0;
+  };
+
   /// Four lanes are in words only for the sake of what takes them apart.
   void find_words(const loops::Block& block) {
     for (const loops::Statement& statement : block) {
@@ -102,14 +108,22 @@ class FunctionPrinter {
   }
 
   void print(const loops::Block& block) {
+    cursors_.clear();
     for (const loops::Statement& statement : block)
       std::visit([&](const auto& kind) { this->print(kind); }, statement.kind);
+    cursors_.clear();
   }
 
   void print(const loops::Define& define) {
     const Temp& result = define.result;
     if (const auto* value = std::get_if<Scalar>(&define.operation)) {
       temps_[result.id] = spell_literal(*value, result);
+      if (result.lanes > 1) scalars_[result.id] = literal(*value);
+      return;
+    }
+    if (std::holds_alternative<loops::Pack>(define.operation) && define.arguments.size() == 1) {
+      scalars_[result.id] = text_of(define.arguments[0]);
+      temps_[result.id] = fmt::format("fill_{}({})", type_of(result), scalars_[result.id]);
       return;
     }
     const std::string value = spell_operation(define);
@@ -135,7 +149,7 @@ class FunctionPrinter {
         define.operation,
         [&](Op op) {
           if (result.lanes == 1) return spell_scalar(op, define, operands);
-          if (op != Op::Cast) return call(name_of(op), result);
+          if (op != Op::Cast) return spell_lanes(op, define, operands);
           const DType from = define.arguments[0].dtype;
           if (size_of(result.dtype) < kWordBytes &&
               (size_of(result.dtype) <= size_of(from) || is_signed(from)))
@@ -149,7 +163,7 @@ class FunctionPrinter {
           const std::string value = spell_load(load, result);
           return operands.empty() ? value : fmt::format("{} ? {} : 0", operands[0], value);
         },
-        [&](const loops::Pack&) { return call(operands.size() == 1 ? "fill" : "pack", result); },
+        [&](const loops::Pack&) { return call("pack", result); },
         [&](const loops::Slice& slice) {
           if (result.lanes == 2) return fmt::format("{}.s{}", operands[0], slice.first / 2);
           return fmt::format("({}){}[{}]", type_name(result.dtype), operands[0], slice.first);
@@ -161,6 +175,20 @@ class FunctionPrinter {
           return fmt::format("widen_{}({})", widen.first == 0 ? "even" : "odd", operands[0]);
         },
         [](const auto&) -> std::string { bug("firmware has no such operation"); });
+  }
+
+  /// Most vector instructions can take a scalar in place of their second operand.
+  std::string spell_lanes(Op op, const loops::Define& define, Texts operands) const {
+    std::vector<Temp> arguments = define.arguments;
+    if ((op == Op::Add || op == Op::Mul || op == Op::MulAdd) &&
+        scalars_.contains(arguments[0].id)) {
+      std::swap(arguments[0], arguments[1]);
+      std::swap(operands[0], operands[1]);
+    }
+    const bool by_scalar = op != Op::Min && op != Op::Max && scalars_.contains(arguments[1].id);
+    if (by_scalar) operands[1] = scalars_.at(arguments[1].id);
+    return fmt::format("{}{}_{}({})", name_of(op), by_scalar ? "_by" : "", type_of(define.result),
+                       fmt::join(operands, ", "));
   }
 
   /// There is no maths library.
@@ -185,21 +213,30 @@ class FunctionPrinter {
     return is_aligned ? "u32" : "unaligned_u32";
   }
 
-  std::string spell_load(const loops::Load& load, const Temp& result) {
-    if (form_of(result) == Form::Words) {
-      // A compiler would work out each whole address before the loop, and keep it on the stack.
-      const int size = size_of(result.dtype);
-      const int64_t near = floor_mod(load.offset.constant_term(), kMaxPairOffset / size);
-      return fmt::format("LOAD_WORDS(&{}, {})", element(load.buffer, load.offset - near),
-                         near * size);
-    }
-    const std::string place = element(load.buffer, load.offset);
-    if (form_of(result) == Form::Scalar) return place;
-    if (form_of(result) == Form::Word)
-      return fmt::format("*(const {}*)(const void*)&{}", word_type(load.buffer, load.offset),
-                         place);
+  /// A pointer that the block's vector loads share, and the constant that takes it to `offset`.
+  std::pair<std::string, int64_t> cursor(int buffer, const Sym& offset, int64_t reach) {
+    Cursor& latest = cursors_[buffer][offset - offset.constant_term()];
+    const int64_t step = offset.constant_term() - latest.start;
+    if (!latest.name.empty() && step >= 0 && step < reach) return {latest.name, step};
+    latest = {fmt::format("p{}", pointers_++), offset.constant_term()};
+    out_.line("const {}* {} = &{};", stored_type_name(function_.buffers[buffer].type.dtype),
+              latest.name, element(buffer, offset));
+    out_.line("PIN({});", latest.name);
+    return {latest.name, 0};
+  }
 
-    return fmt::format("load_{}(&{})", stored_type_name(result.dtype, result.lanes), place);
+  std::string spell_load(const loops::Load& load, const Temp& result) {
+    const Form form = form_of(result);
+    if (form == Form::Scalar) return element(load.buffer, load.offset);
+    const int size = size_of(result.dtype);
+    const auto [pointer, near] =
+        cursor(load.buffer, load.offset, form <= Form::Words ? kWordReach / size : kLaneReach);
+    if (form == Form::Words) return fmt::format("LOAD_WORDS({}, {})", pointer, near * size);
+    if (form == Form::Word)
+      return fmt::format("*(const {}*)(const void*)&{}[{}]", word_type(load.buffer, load.offset),
+                         pointer, near);
+    return fmt::format("load_{}({}, {})", stored_type_name(result.dtype, result.lanes), pointer,
+                       near);
   }
 
   void print(const loops::Store& store) {
@@ -265,6 +302,10 @@ class FunctionPrinter {
   Source out_;
   IndexPrinter indices_{out_};
   std::unordered_map<int, std::string> temps_;
+  /// By buffer, and by the part of the offset that varies.
+  std::map<int, std::map<Sym, Cursor, SymLess>> cursors_;
+  int pointers_ = 0;
+  std::unordered_map<int, std::string> scalars_;  ///< What fills every lane of a vector.
   std::set<int> in_words_;
   std::set<int> narrowed_;
   std::set<int> registers_;

@@ -18,7 +18,7 @@ constexpr std::string_view kBasics = R"c(#include <stdbool.h>
 #if defined(__GNUC__)
 #define ALIASED __attribute__((may_alias))
 #define ALIGNED __attribute__((aligned(4)))
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 #else
 #define ALIASED
 #define ALIGNED
@@ -67,6 +67,8 @@ constexpr std::string_view kWords = R"c(
 #else
 #define DSP 0
 #endif
+/* Otherwise the compiler works out each address before the loops, and keeps them all on the stack. */
+#define PIN(pointer) __asm__ volatile("" : "+r"(pointer))
 )c";
 
 constexpr std::string_view kPairs = R"c(
@@ -82,19 +84,12 @@ typedef struct ALIASED { u32 s0, s1; } u32x2;
 constexpr std::string_view kVectors = R"c(
 #if DSP && defined(__ARM_FEATURE_MVE)
 #define MVE __ARM_FEATURE_MVE
-#include <arm_mve.h>
-typedef int8x16_t i8x16;
-typedef int32x4_t i32x4;
 #else
 #define MVE 0
+#endif
 typedef int8_t i8x16 __attribute__((vector_size(16)));
 typedef int32_t i32x4 __attribute__((vector_size(16)));
-#endif
-#if MVE & 2
-typedef float32x4_t f32x4;
-#else
 typedef float f32x4 __attribute__((vector_size(16)));
-#endif
 #define EACH(T, lanes, value) T r = {0}; for (int k = 0; k < lanes; ++k) r[k] = value; return r
 )c";
 
@@ -202,7 +197,7 @@ class Definitions {
 
   /// The instructions are volatile because their order is what keeps a tile in its registers.
   void add_words() {
-    all.push_back({{"DSP"}, std::string(kWords)});
+    all.push_back({{"DSP", "PIN"}, std::string(kWords)});
     all.push_back({{"unaligned_u32"},
                    "typedef uint32_t __attribute__((may_alias, aligned(1))) unaligned_u32;\n"});
     const auto instruction = [](std::string_view type, std::string_view text,
@@ -234,63 +229,117 @@ class Definitions {
                "return x < -128 ? -128 : x > 127 ? 127 : x;"));
   }
 
+  /// `instruction` writes `r`, which starts as `initial` if there is one.
   void add_vector(std::string_view type, const std::string& name, std::string_view parameters,
-                  std::string_view native, std::string_view lane) {
+                  std::string_view instruction, std::string_view inputs, std::string_view lane,
+                  std::string_view initial = "") {
     add(type, name, parameters,
-        either(type == "f32x4" ? "MVE & 2" : "MVE", fmt::format("return {};", native),
+        either(type == "f32x4" ? "MVE & 2" : "MVE",
+               fmt::format("{} r{}{};\n  __asm__ volatile(\"{}\" : \"{}w\"(r) : {});\n  return r;",
+                           type, initial.empty() ? "" : " = ", initial, instruction,
+                           initial.empty() ? '=' : '+', inputs),
                fmt::format("EACH({}, {}, {});", type, type == "i8x16" ? 16 : 4, lane)));
   }
 
-  void add_vector_memory() {
-    const auto add_pair = [&](std::string_view element, int lanes, std::string_view type,
-                              std::string_view load, std::string_view store) {
-      const std::string suffix = fmt::format("_{}x{}", element, lanes);
-      add_vector(type, "load" + suffix, fmt::format("const {}* from", element), load, "from[k]");
-      add("void", "store" + suffix, fmt::format("{}* to, {} x", element, type),
-          either(type == "f32x4" ? "MVE & 2" : "MVE", fmt::format("{};", store),
-                 fmt::format("for (int k = 0; k < {}; ++k) to[k] = ({})x[k];", lanes, element)));
-    };
-    add_pair("i8", 16, "i8x16", "vldrbq_s8(from)", "vstrbq_s8(to, x)");
-    add_pair("i8", 4, "i32x4", "vldrbq_s32(from)", "vstrbq_s32(to, x)");
-    add_pair("u8", 4, "i32x4", "(i32x4)vldrbq_u32(from)", "vstrbq_u32(to, (uint32x4_t)x)");
-    add_pair("i16", 4, "i32x4", "vldrhq_s32(from)", "vstrhq_s32(to, x)");
-    add_pair("u16", 4, "i32x4", "(i32x4)vldrhq_u32(from)", "vstrhq_u32(to, (uint32x4_t)x)");
-    add_pair("i32", 4, "i32x4", "vldrwq_s32(from)", "vstrwq_s32(to, x)");
-    add_pair("f32", 4, "f32x4", "vldrwq_f32(from)", "vstrwq_f32(to, x)");
-    add_vector("i8x16", "fill_i8x16", "i8 x", "vdupq_n_s8(x)", "x");
-    add_vector("i32x4", "fill_i32x4", "i32 x", "vdupq_n_s32(x)", "x");
-    add_vector("f32x4", "fill_f32x4", "f32 x", "vdupq_n_f32(x)", "x");
-    add("i32x4", "pack_i32x4", "i32 a, i32 b, i32 c, i32 d",
-        "  const i32x4 r = {a, b, c, d};\n  return r;");
+  /// A load is a macro, since its offset must be a constant even where nothing is optimised. Only
+  /// the low registers can address lanes that widen or narrow.
+  void add_memory(std::string_view element, int lanes, std::string_view size,
+                  std::string_view form) {
+    constexpr std::string_view kText = R"c(
+#if MVE{needs}
+#define load_{E}x{N}(from, at) __extension__({{ {T} r; __asm__ volatile("vldr{size}.{form} %q0, [%1, %2]" \
+  : "=w"(r) : "{base}"(from), "n"((at) * sizeof({E})) : "memory"); r; }})
+INLINE void store_{E}x{N}({E}* to, {T} x) {{
+  __asm__ volatile("vstr{size}.{bits} %q0, [%1]" : : "w"(x), "{base}"(to) : "memory");
+}}
+#else
+#define load_{E}x{N}(from, at) __extension__({{ {T} r = {{0}}; \
+  for (int k = 0; k < {N}; ++k) r[k] = (from)[(at) + k]; \
+  r; }})
+#define store_{E}x{N}(to, x) for (int k = 0; k < {N}; ++k) (to)[k] = ({E})(x)[k]
+#endif
+)c";
+    const bool is_float = element == "f32";
+    const std::string suffix = fmt::format("_{}x{}", element, lanes);
+    all.push_back(
+        {{"load" + suffix, "store" + suffix},
+         fmt::format(kText, fmt::arg("E", element), fmt::arg("N", lanes),
+                     fmt::arg("T", lanes == 16 ? "i8x16" : (is_float ? "f32x4" : "i32x4")),
+                     fmt::arg("needs", is_float ? " & 2" : ""), fmt::arg("size", size),
+                     fmt::arg("form", form), fmt::arg("bits", form.substr(1)),
+                     fmt::arg("base", lanes == 16 || size == "w" ? "r" : "l"))});
   }
 
+  void add_vector_memory() {
+    add_memory("i8", 16, "b", "u8");
+    add_memory("i8", 4, "b", "s32");
+    add_memory("u8", 4, "b", "u32");
+    add_memory("i16", 4, "h", "s32");
+    add_memory("u16", 4, "h", "u32");
+    add_memory("i32", 4, "w", "u32");
+    add_memory("f32", 4, "w", "u32");
+    add_vector("i8x16", "fill_i8x16", "i8 x", "vdup.8 %q0, %1", R"("r"(x))", "x");
+    add_vector("i32x4", "fill_i32x4", "i32 x", "vdup.32 %q0, %1", R"("r"(x))", "x");
+    add_vector("f32x4", "fill_f32x4", "f32 x", "vdup.32 %q0, %1", R"("r"(x))", "x");
+    add("i32x4", "pack_i32x4", "i32 a, i32 b, i32 c, i32 d",
+        either("MVE", R"c(i32x4 r;
+  __asm__ volatile("vmov %q0[2], %q0[0], %1, %3\n\tvmov %q0[3], %q0[1], %2, %4"
+                   : "=w"(r) : "r"(a), "r"(b), "r"(c), "r"(d));
+  return r;)c",
+               "const i32x4 r = {a, b, c, d};\n  return r;"));
+  }
+
+  /// Those whose names have "by" take a scalar for their second operand.
   void add_vector_arithmetic() {
-    const auto add_integer = [&](std::string_view name, std::string_view native,
-                                 std::string_view lane) {
-      add_vector("i32x4", fmt::format("{}_i32x4", name), "i32x4 a, i32x4 b", native, lane);
-    };
+    constexpr std::string_view kTwo = R"("w"(a), "w"(b))";
+    constexpr std::string_view kByScalar = R"("w"(a), "r"(b))";
     for (const auto& [name, sign] : {std::pair("add", '+'), {"sub", '-'}, {"mul", '*'}}) {
-      add_integer(name, fmt::format("v{}q_s32(a, b)", name),
-                  fmt::format("(i32)((u32)a[k] {} (u32)b[k])", sign));
-      add_vector("f32x4", fmt::format("{}_f32x4", name), "f32x4 a, f32x4 b",
-                 fmt::format("v{}q_f32(a, b)", name), fmt::format("a[k] {} b[k]", sign));
+      for (const std::string element : {"i32", "f32"}) {
+        const std::string type = element + "x4";
+        const auto lane = [&](std::string_view b) {
+          return element == "f32" ? fmt::format("a[k] {} {}", sign, b)
+                                  : fmt::format("(i32)((u32)a[k] {} (u32){})", sign, b);
+        };
+        add_vector(type, fmt::format("{}_{}", name, type), fmt::format("{0} a, {0} b", type),
+                   fmt::format("v{}.{} %q0, %q1, %q2", name, element), kTwo, lane("b[k]"));
+        add_vector(type, fmt::format("{}_by_{}", name, type),
+                   fmt::format("{} a, {} b", type, element),
+                   fmt::format("v{}.{} %q0, %q1, %2", name, element), kByScalar, lane("b"));
+      }
     }
-    add_integer("min", "vminq_s32(a, b)", "a[k] < b[k] ? a[k] : b[k]");
-    add_integer("max", "vmaxq_s32(a, b)", "a[k] < b[k] ? b[k] : a[k]");
-    add_integer("shift_left", "vshlq_s32(a, b & 31)", "(i32)((u32)a[k] << (b[k] & 31))");
-    add_integer("shift_right", "vshlq_s32(a, -(b & 31))", "a[k] >> (b[k] & 31)");
+    const auto add_integer = [&](const std::string& name, std::string_view instruction,
+                                 std::string_view inputs, std::string_view lane) {
+      add_vector("i32x4", name + "_i32x4", "i32x4 a, i32x4 b",
+                 fmt::format("{}.s32 %q0, %q1, %q2", instruction), inputs, lane);
+    };
+    add_integer("min", "vmin", kTwo, "a[k] < b[k] ? a[k] : b[k]");
+    add_integer("max", "vmax", kTwo, "a[k] < b[k] ? b[k] : a[k]");
+    add_integer("shift_left", "vshl", R"("w"(a), "w"(b & 31))", "(i32)((u32)a[k] << (b[k] & 31))");
+    add_integer("shift_right", "vshl", R"("w"(a), "w"(-(b & 31)))", "a[k] >> (b[k] & 31)");
+    add_integer("high", "vrmulh", kTwo, "multiply_high_i32(a[k], b[k], 0)");
+    add_vector("i32x4", "shift_left_by_i32x4", "i32x4 a, i32 b", "vshl.s32 %q0, %1",
+               R"("r"(b & 31))", "(i32)((u32)a[k] << (b & 31))", "a");
+    add_vector("i32x4", "shift_right_by_i32x4", "i32x4 a, i32 b", "vshl.s32 %q0, %1",
+               R"("r"(-(b & 31)))", "a[k] >> (b & 31)", "a");
+    add_vector("i32x4", "saturate8_i32x4", "i32x4 a",
+               R"(vqshl.s32 %q0, %q1, #24\n\tvshr.s32 %q0, %q0, #24)", R"("w"(a))",
+               "saturate8_i32(a[k])");
     add("i32x4", "extend_i32x4", "i32x4 x, i32 spare",
-        "  return shift_right_i32x4(shift_left_i32x4(x, fill_i32x4(spare)), fill_i32x4(spare));");
-    add("i32x4", "saturate8_i32x4", "i32x4 x",
-        "  return min_i32x4(max_i32x4(x, fill_i32x4(-128)), fill_i32x4(127));");
+        "  return shift_right_by_i32x4(shift_left_by_i32x4(x, spare), spare);");
+    add("i32x4", "multiply_high_i32x4", "i32x4 a, i32x4 b, i32x4 c",
+        "  return add_i32x4(high_i32x4(a, b), c);");
     add("i32x4", "mul_add_i32x4", "i32x4 a, i32x4 b, i32x4 c",
         "  return add_i32x4(mul_i32x4(a, b), c);");
-    add_vector("f32x4", "mul_add_f32x4", "f32x4 a, f32x4 b, f32x4 c", "vfmaq_f32(c, a, b)",
-               "a[k] * b[k] + c[k]");
-    add_vector("i32x4", "multiply_high_i32x4", "i32x4 a, i32x4 b, i32x4 c",
-               "vaddq_s32(vrmulhq_s32(a, b), c)", "multiply_high_i32(a[k], b[k], c[k])");
+    add_vector("i32x4", "mul_add_by_i32x4", "i32x4 a, i32 b, i32x4 c", "vmla.s32 %q0, %q1, %2",
+               kByScalar, "mul_add_i32(a[k], b, c[k])", "c");
+    add_vector("f32x4", "mul_add_f32x4", "f32x4 a, f32x4 b, f32x4 c", "vfma.f32 %q0, %q1, %q2",
+               kTwo, "a[k] * b[k] + c[k]", "c");
+    add_vector("f32x4", "mul_add_by_f32x4", "f32x4 a, f32 b, f32x4 c", "vfma.f32 %q0, %q1, %2",
+               kByScalar, "a[k] * b + c[k]", "c");
     add("i32", "dot_i8x16", "i32 sum, i8x16 a, i8x16 b",
-        either("MVE", "return vmladavaq_s8(sum, a, b);",
+        either("MVE",
+               R"c(__asm__ volatile("vmladava.s8 %0, %q1, %q2" : "+Te"(sum) : "w"(a), "w"(b));
+  return sum;)c",
                "for (int k = 0; k < 16; ++k) sum = (i32)((u32)sum + (u32)(a[k] * b[k]));\n"
                "  return sum;"));
   }

@@ -23,8 +23,7 @@ void check_name(std::string_view name) {
         name, kMaxNameLength - 1);
   }
   // With its folder on the include path, its header would hide the library's.
-  for (const std::string_view header :
-       {"float", "stdbool", "stddef", "stdint", "string", "arm_mve"}) {
+  for (const std::string_view header : {"float", "stdbool", "stddef", "stdint", "string"}) {
     if (name == header) fail("the name {:?} is that of C's own header {}.h", name, name);
   }
 }

@@ -32,9 +32,9 @@ class VectorCheck {
 
   /// Inside a guard, no pattern becomes an instruction.
   bool allows(const Expr& node, bool is_guarded) {
+    if (!is_vector(node)) return true;
     const auto [entry, is_new] = known_.try_emplace({node.identity(), is_guarded});
-    if (is_new)
-      entry->second = !is_vector(node) || (fits_lane(node.dtype()) && check(node, is_guarded));
+    if (is_new) entry->second = fits_lane(node.dtype()) && check(node, is_guarded);
     return entry->second;
   }
 
@@ -116,6 +116,7 @@ std::optional<Sum> Emitter::sum_of(const Stage& stage) const {
 Temp Emitter::evaluate(const Expr& value, Point& point) {
   if (const auto found = point.values.find(value.identity()); found != point.values.end())
     return found->second;
+  evaluated_.push_back(value);
   const auto remember = [&](Temp result) { return point.values[value.identity()] = result; };
   if (core != Core::Portable) {
     if (const std::optional<HighProduct> product = match_high_product(value)) {

@@ -54,6 +54,10 @@ class Emitter {
   Core core;
   loops::Builder builder;
   Vectorizer vectorizer;
+
+ private:
+  /// A point knows its values by their addresses, which no later node may take.
+  std::vector<Expr> evaluated_;
 };
 
 /// The conditions of all the guards in a value.

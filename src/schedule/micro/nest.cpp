@@ -25,7 +25,7 @@ struct Tile {
 Tile largest_tile(DType dtype, int lanes, bool rows_share, bool columns_share) {
   if (size_of(dtype) == 8) return {};
   const bool has_many_registers = lanes == 1 && is_float(dtype);
-  const int64_t alone = has_many_registers ? 8 : (lanes > 1 ? 4 : 6);
+  const int64_t alone = has_many_registers ? 8 : (lanes > 1 ? 3 : 6);
   if (!rows_share || !columns_share) return {rows_share ? alone : 1, columns_share ? alone : 1};
   return has_many_registers ? Tile{4, 4} : Tile{3, 2};
 }
