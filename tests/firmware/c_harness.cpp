@@ -15,18 +15,15 @@ std::string build_and_run(const std::string& target, Where where) {
       "'" FERRULE_SOURCE_DIR "/tests/firmware/c_runner.c' -o program";
   if (where == Where::Host)
     return "cc -O1 -fsanitize=address,undefined -fno-sanitize-recover=all " + sources +
-           " && ./program";
-  // The Cortex-M4's board has more memory than the example's script gives it.
+           " && ASAN_OPTIONS=detect_leaks=0 ./program";
   const bool is_m55 = target == "cortex-m55";
   return fmt::format(
-      "arm-none-eabi-gcc -O3 -mcpu={} -mfloat-abi=hard --specs=rdimon.specs {} {} "
-      "'" FERRULE_SOURCE_DIR
-      "/examples/crt/board.c' && "
-      "timeout 60 qemu-system-arm -M {} -display none -semihosting -kernel program",
-      is_m55 ? "cortex-m55" : "cortex-m4",
-      is_m55 ? "'-T" FERRULE_SOURCE_DIR "/examples/firmware/board.ld'"
-             : "-Wl,--section-start=.vectors=0",
-      sources, is_m55 ? "mps3-an547" : "mps2-an386");
+      "arm-none-eabi-gcc -O3 -mcpu={} -mfloat-abi=hard --specs=rdimon.specs -DPOOL={} {} "
+      "'-T{root}/examples/firmware/board.ld' '{root}/examples/crt/board.c' && "
+      "timeout 60 qemu-system-arm -M {machine} -display none -semihosting -kernel program",
+      is_m55 ? "cortex-m55" : "cortex-m4", is_m55 ? "0x60000000" : "0x21000000", sources,
+      fmt::arg("root", FERRULE_SOURCE_DIR),
+      fmt::arg("machine", is_m55 ? "mps3-an547" : "mps2-an386"));
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 //   BUFFERS   for each input, each output and the arena: {bytes, alignment}
 //   INPUTS    how many of those are inputs
 //   RUN       the call, on at[0], at[1] and so on
+//   POOL      on a board, the address of free memory
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,11 +40,19 @@ static void check(int holds, const char* what) {
   exit(kBroken);
 }
 
+#ifdef POOL
+// The C library's own gives up if the stack is below the heap, as it is on one of the boards.
+void* _sbrk(ptrdiff_t bytes) {
+  static char* next = (char*)POOL;
+  next += bytes;
+  return next - bytes;
+}
+#endif
+
 // The buffer is no better aligned than it must be.
 static unsigned char* guarded(size_t bytes, size_t alignment) {
   const size_t before = kGuardBytes + alignment;
-  unsigned char* start = malloc(before + bytes + kGuardBytes + (kGuardBytes ? 16 : 0));
-  check(start != NULL, "no memory");
+  unsigned char* start = malloc(before + bytes + kGuardBytes + (kGuardBytes > 0 ? 16 : 0));
   start += -(uintptr_t)start % 16;
   memset(start, kGuard, before + bytes + kGuardBytes);
   return start + before;

@@ -61,17 +61,15 @@ TEST_P(AnyOperations, MatchTheEvaluator) {
   check_somewhere(seed % 4 == 3 ? random_narrow_operations(seed) : random_operations(seed), seed);
 }
 
-// These are too large for the memory of the Cortex-M55's board.
 TEST_P(FloatNetworks, MatchTheEvaluator) {
-  const int seed = GetParam();
-  check(random_network(seed), seed % 2 == 0 ? kM4 : kHosts.back(), seed % 4 < 2);
+  check_somewhere(random_network(GetParam()), GetParam());
 }
 
 const testing::PrintToStringParamName kBySeed;
 INSTANTIATE_TEST_SUITE_P(C, Int8Networks, testing::ValuesIn(seeds(4)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(C, IntegerSums, testing::ValuesIn(seeds(3)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(C, AnyOperations, testing::ValuesIn(seeds(9)), kBySeed);
-INSTANTIATE_TEST_SUITE_P(C, FloatNetworks, testing::ValuesIn(seeds(2)), kBySeed);
+INSTANTIATE_TEST_SUITE_P(C, FloatNetworks, testing::ValuesIn(seeds(3)), kBySeed);
 
 }  // namespace
 }  // namespace ferrule::harness

@@ -105,7 +105,8 @@ std::optional<Sum> Emitter::sum_of(const Stage& stage) const {
     if (std::ranges::count(user.arguments(), node->identity(), &Expr::identity) > 0)
       users.push_back(user);
   });
-  if (op == Op::Add && users.size() == 1 && users[0].is(Op::Add) &&
+  // A float that started at its bias would round each term to the size of that.
+  if (op == Op::Add && is_integer(node->dtype()) && users.size() == 1 && users[0].is(Op::Add) &&
       is_constant(layer, users[0].argument(1))) {
     sum.initial = users[0].argument(1);
     sum.total = users[0];

@@ -18,7 +18,7 @@ struct Sum {
   Op op = Op::Add;
   Indices variables;  ///< The one that moves least through the activations is last.
   Expr term;
-  Expr initial;  ///< The bias, if there is one.
+  Expr initial;  ///< An integer sum's bias, if it has one.
   Expr total;    ///< The node of the stage's value that the accumulator ends as.
 };
 
