@@ -21,7 +21,8 @@ ferrule_test(firmware ferrule_harness aarch64_paths)
 add_custom_target(board_runner DEPENDS board_runner.o)
 add_dependencies(firmware_test board_runner)
 target_compile_definitions(firmware_test PRIVATE
-  BOARD_RUNNER="${CMAKE_CURRENT_BINARY_DIR}/board_runner.o" FERRULE_SOURCE_DIR="${FERRULE_ROOT}")
+  BOARD_RUNNER="${CMAKE_CURRENT_BINARY_DIR}/board_runner.o" FERRULE_SOURCE_DIR="${FERRULE_ROOT}"
+  CRT_INCLUDES="'-I${CMAKE_CURRENT_BINARY_DIR}/include' '-I${FERRULE_ROOT}/include'")
 
 # The tests compile this themselves. As a target it gets the warnings and the linter too.
 add_library(c_runner OBJECT c_runner.c)

@@ -14,7 +14,7 @@ std::string build_and_run(const std::string& target, Where where) {
       "-std=c99 -pedantic -Wall -Wextra -Wshadow -Werror model.c -include call.h "
       "'" FERRULE_SOURCE_DIR "/tests/firmware/c_runner.c' -o program";
   if (where == Where::Host)
-    return "cc -O1 -fsanitize=address,undefined -fno-sanitize-recover=all " + sources +
+    return "cc -fsanitize=address,undefined -fno-sanitize-recover=all " + sources +
            " && ASAN_OPTIONS=detect_leaks=0 ./program";
   const bool is_m55 = target == "cortex-m55";
   return fmt::format(
