@@ -76,6 +76,26 @@ TEST(Requantising, KeepsFloatsForAScaleThatIntegersMiss) {
   expect_exact(example);
 }
 
+TEST(Requantising, InFloatsClampsAnIntegerOnlyIfThatIsSmall) {
+  CaseBuilder builder(0);
+  std::vector<Value> outputs;
+  for (const double scale : {0.5, 64., 4096., 1e30, HUGE_VAL}) {
+    const Value sums = builder.input(steps_of(builder.random(), DType::I16, {512}));
+    const Value real = cast(sums / 64, DType::F32) * scale;
+    for (const DType type : {DType::I8, DType::U8}) {
+      const Value zero = generate(builder.graph(), {}, Scalar::integer(type, 7));
+      outputs.push_back(round_to_steps(cast(sums, DType::F32) * scale / 64, zero, type));
+      outputs.push_back(round_to_steps(real, std::nullopt, type));
+    }
+  }
+  const Case example = builder.finish(outputs);
+  for (const char* target : {"cortex-m4", "cortex-m55"}) {
+    EXPECT_EQ(run_c(compile_c(example.graph, target), example, Where::Board),
+              evaluate(example.graph, example.inputs))
+        << target;
+  }
+}
+
 // Two columns share a word only while the odd one's sum stays below 2^23.
 TEST(MixedSums, AreExactOnBothSidesOfTheirLimit) {
   CaseBuilder builder(0);

@@ -149,6 +149,8 @@ class FunctionPrinter {
         define.operation,
         [&](Op op) {
           if (result.lanes == 1) return spell_scalar(op, define, operands);
+          if (op == Op::Bitcast) return "(i32x4)" + operands[0];
+          if (op == Op::Cast && is_float(result.dtype)) return call("convert", result);
           if (op != Op::Cast) return spell_lanes(op, define, operands);
           const DType from = define.arguments[0].dtype;
           if (size_of(result.dtype) < kWordBytes &&

@@ -324,6 +324,8 @@ INLINE void store_{E}x{N}({E}* to, {T} x) {{
     add_vector("i32x4", "saturate8_i32x4", "i32x4 a",
                R"(vqshl.s32 %q0, %q1, #24\n\tvshr.s32 %q0, %q0, #24)", R"("w"(a))",
                "saturate8_i32(a[k])");
+    add_vector("f32x4", "convert_f32x4", "i32x4 a", "vcvt.f32.s32 %q0, %q1", R"("w"(a))",
+               "(f32)a[k]");
     add("i32x4", "extend_i32x4", "i32x4 x, i32 spare",
         "  return shift_right_by_i32x4(shift_left_by_i32x4(x, spare), spare);");
     add("i32x4", "multiply_high_i32x4", "i32x4 a, i32x4 b, i32x4 c",

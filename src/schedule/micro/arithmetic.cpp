@@ -11,6 +11,8 @@ namespace ferrule::micro {
 namespace {
 
 constexpr int64_t kHalf = 1 << 30;
+/// Half of what the rounder can take, which leaves room for roundings on the way.
+constexpr double kMaxRounded = 0x1p21;
 
 class Simplifier {
  public:
@@ -18,10 +20,10 @@ class Simplifier {
 
   /// Each rule sees whole forms that the later ones take apart.
   Expr run(Expr value) {
-    for (const auto rule :
-         {&Simplifier::scale_without_floats, &Simplifier::round_under_rectifier,
-          &Simplifier::round_any_sign, &Simplifier::saturate_last, &Simplifier::drop_idle_steps,
-          &Simplifier::join_constant_terms, &Simplifier::use_high_product}) {
+    for (const auto rule : {&Simplifier::scale_without_floats, &Simplifier::clamp_as_integer,
+                            &Simplifier::round_under_rectifier, &Simplifier::round_any_sign,
+                            &Simplifier::saturate_last, &Simplifier::drop_idle_steps,
+                            &Simplifier::join_constant_terms, &Simplifier::use_high_product}) {
       value =
           transform(value, [&](const Expr& node) { return (this->*rule)(node).value_or(node); });
     }
@@ -34,6 +36,16 @@ class Simplifier {
   Result scale_without_floats(const Expr& node) {
     const std::optional<Clamp> clamp = match_clamp(node);
     return clamp ? scale_in_integers(layer_, *clamp) : std::nullopt;
+  }
+
+  /// Adding 1.5 * 2^23 rounds a small float32, and leaves the integer in its low bits. An integer
+  /// is far cheaper to clamp.
+  Result clamp_as_integer(const Expr& node) {
+    const std::optional<Clamp> clamp = match_quantizer(node);
+    if (!clamp || range_.magnitude(clamp->value) > kMaxRounded) return std::nullopt;
+    const Expr rounder = clamp->value.like(0x1.8p23);
+    const Expr steps = bitcast(clamp->value + rounder, DType::I32) - bitcast(rounder, DType::I32);
+    return Clamp{steps, clamp->low, clamp->high}.build();
   }
 
   /// A channel whose multiplier is 0 would keep all the others from the cheap forms. A half that is

@@ -17,9 +17,10 @@ bool fits_lane(DType type) {
          (is_integer(type) && !is_storage_only(type) && size_of(type) < 4);
 }
 
-/// Its floats compare and convert otherwise than scalars do, so they are only summed.
+/// Its floats compare and convert otherwise than scalars do, so they are only made and summed.
 bool has_vector_form(Op op, DType result, DType operand) {
-  if (op == Op::Cast) return is_integer(result) && is_integer(operand);
+  if (op == Op::Cast) return is_integer(operand);
+  if (op == Op::Bitcast) return operand == DType::F32;
   if (op == Op::Min || op == Op::Max) return is_integer(result);
   if (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::MulAdd)
     return size_of(result) == 4;

@@ -62,6 +62,21 @@ std::optional<Clamp> match_clamp(const Expr& node) {
   return low && high && *low <= *high ? std::optional(Clamp{*value, *low, *high}) : std::nullopt;
 }
 
+std::optional<Clamp> match_quantizer(const Expr& node) {
+  const std::optional<Expr> floor = beneath(node, {Op::Cast, Op::Round, Op::Min});
+  if (!floor || !floor->is(Op::Select) || floor->dtype() != DType::F32) return std::nullopt;
+  const Expr& x = floor->argument(1);
+  const std::optional<int64_t> low = literal_of(cast(floor->argument(2), DType::I16));
+  const std::optional<int64_t> high =
+      literal_of(cast(node.argument(0).argument(0).argument(1), DType::I16));
+  if (!low || !high || *low > *high) return std::nullopt;
+  const Expr lowest = cast(int32(*low), DType::F32);
+  const Expr clamped = least(select(less(lowest, x), x, lowest), cast(int32(*high), DType::F32));
+  return node == cast(apply(Op::Round, {clamped}), DType::I32)
+             ? std::optional(Clamp{x, *low, *high})
+             : std::nullopt;
+}
+
 Expr HighProduct::build() const {
   const Expr product = cast(a, DType::I64) * cast(b, DType::I64);
   return addend + cast((product + product.like(0x1p31)) >> product.like(32), DType::I32);

@@ -30,6 +30,10 @@ struct Clamp {
 
 std::optional<Clamp> match_clamp(const Expr& node);
 
+/// The int32 nearest to a float32, once that is between two whole literals, as ONNX quantises. The
+/// clamp's value is the float.
+std::optional<Clamp> match_quantizer(const Expr& node);
+
 /// What loops::MultiplyHigh computes.
 struct HighProduct {
   Expr a;

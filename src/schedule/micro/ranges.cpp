@@ -1,6 +1,7 @@
 #include "schedule/micro/ranges.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "schedule/leaves.hpp"
@@ -83,6 +84,11 @@ std::optional<Range> Ranges::infer(const Expr& value) {
 
 std::optional<Range> Ranges::infer(Op op, const Expr& value) {
   const Expr& last = value.arguments().back();
+  // The bits of positive floats rise with them, and this one is between 1 and 2^101.
+  if (op == Op::Bitcast && last.is(Op::Add) && last.argument(1).as<Scalar>() != nullptr &&
+      magnitude(last) < HUGE_VAL &&
+      last.argument(1).as<Scalar>()->as_real() > 2 * magnitude(last.argument(0)) + 1)
+    return Range{std::bit_cast<int32_t>(1.0F), std::bit_cast<int32_t>(0x1p101F)};
   if (is_float(last.dtype())) return std::nullopt;
   const Range a = (*this)(value.argument(0));
   const Range b = (*this)(last);
@@ -101,6 +107,46 @@ std::optional<Range> Ranges::infer(Op op, const Expr& value) {
     case Op::Less: return Range{a.high < b.low ? 1.0L : 0, a.low < b.high ? 1.0L : 0};
     case Op::Select: return either((*this)(value.argument(1)), b);
     default: return std::nullopt;
+  }
+}
+
+double Ranges::magnitude(const Expr& value) {
+  if (const auto found = magnitudes_.find(value.identity()); found != magnitudes_.end())
+    return found->second.second;
+  // Far below the largest float32, no rounding can overflow. A NaN is no bound.
+  const double inferred = value.dtype() == DType::F32 ? infer_magnitude(value) : HUGE_VAL;
+  const double bound = inferred < 0x1p100 ? inferred : HUGE_VAL;
+  magnitudes_.emplace(value.identity(), std::pair(value, bound));
+  return bound;
+}
+
+double Ranges::infer_magnitude(const Expr& value) {
+  if (is_constant(*layer_, value)) {
+    const Array values = tabulate(*layer_, value).values;
+    double most = 0;
+    for (const float number : values.elements<float>())
+      most = std::isnan(number) ? HUGE_VAL : std::max<double>(most, std::abs(number));
+    return most;
+  }
+  if (value.as<Op>() == nullptr) return HUGE_VAL;
+  const auto of = [&](int position) { return magnitude(value.argument(position)); };
+  switch (*value.as<Op>()) {
+    case Op::Cast: {
+      if (!is_integer(value.argument(0).dtype())) return HUGE_VAL;
+      const Range range = (*this)(value.argument(0));
+      return static_cast<double>(std::max(-range.low, range.high));
+    }
+    case Op::Add:
+    case Op::Sub: return of(0) + of(1);
+    case Op::Mul: return of(0) * of(1);
+    case Op::MulAdd: return of(0) * of(1) + of(2);
+    case Op::Div:
+      return is_constant(*layer_, value.argument(1))
+                 ? of(0) * magnitude(value.like(1) / value.argument(1))
+                 : HUGE_VAL;
+    case Op::Min:
+    case Op::Max: return std::max(of(0), of(1));
+    default: return HUGE_VAL;
   }
 }
 

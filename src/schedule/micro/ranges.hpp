@@ -27,14 +27,20 @@ class Ranges {
 
   /// Of an integer or a bool.
   Range operator()(const Expr& value);
+  /// A bound on a float's distance from zero, apart from roundings. It is infinite unless the float
+  /// is known to be finite.
+  double magnitude(const Expr& value);
 
  private:
   std::optional<Range> infer(const Expr& value);
   std::optional<Range> infer(Op op, const Expr& value);
 
+  double infer_magnitude(const Expr& value);
+
   const Layer* layer_;
   /// Each entry keeps its node alive, so that no other takes its address.
   std::unordered_map<const void*, std::pair<Expr, Range>> known_;
+  std::unordered_map<const void*, std::pair<Expr, double>> magnitudes_;
 };
 
 }  // namespace ferrule::micro
