@@ -89,7 +89,7 @@ struct Saturate {
   bool operator==(const Saturate&) const = default;
 };
 
-/// In firmware: of four int8 lanes, lane `first` and the one two further on, as int16.
+/// In firmware: of a vector of four bytes, byte `first` and the one two further on, as int16.
 struct Widen {
   int first = 0;
   bool operator==(const Widen&) const = default;
