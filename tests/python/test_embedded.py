@@ -163,7 +163,7 @@ def test_one_kind_of_folder_replaces_another(emit):
         ("repeated_product", ["--emit=tvm", "--link-params"], "--link-params is for no other"),
         ("difference", ["--emit=object", "--executor=vm"], "is for the graph executor"),
         ("difference", ["--emit=object", "--state=a=y"], "--state does not apply"),
-        ("difference", ["--target=cortex-m4"], "cortex-m4 cannot load a shared library"),
+        ("difference", ["--emit=so", "--target=cortex-m4"], "cannot load a shared library"),
     ],
 )
 def test_what_cannot_be_an_object(cli_error, tmp_path, model, flags, message):

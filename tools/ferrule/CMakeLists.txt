@@ -6,20 +6,32 @@ pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
 add_executable(
   ferrule_command
   compile.cpp file_kind.cpp graph_view.cpp inspect.cpp main.cpp npy.cpp onnxruntime.cpp peak.cpp
-  run.cpp session.cpp svg.cpp text.cpp timing.cpp verify.cpp)
+  process.cpp run.cpp session.cpp svg.cpp text.cpp timing.cpp verify.cpp
+  firmware/firmware.cpp firmware/manifest.cpp firmware/memory_image.cpp firmware/plan_view.cpp
+  firmware/report.cpp firmware/toolchain.cpp)
 target_link_libraries(
   ferrule_command PRIVATE Ferrule::runtime ferrule_formats CLI11::CLI11 fmt::fmt
                           nlohmann_json::nlohmann_json PkgConfig::minizip ${CMAKE_DL_LIBS})
-target_include_directories(ferrule_command PRIVATE ${FERRULE_ROOT})
+target_include_directories(ferrule_command PRIVATE ${FERRULE_ROOT} ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(
   ferrule_command PRIVATE FERRULE_COMPILER_MODULE="libferrule_command_compiler.so")
 # Unlike RUNPATH, an RPATH also holds where a sanitizer calls dlopen on the program's behalf.
 target_link_options(ferrule_command PRIVATE LINKER:--disable-new-dtags)
 # Flags and reports take no time to run, but their libraries take long to optimise.
-set_source_files_properties(inspect.cpp main.cpp timing.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(inspect.cpp main.cpp timing.cpp firmware/manifest.cpp firmware/report.cpp
+                            PROPERTIES COMPILE_OPTIONS -O1)
 # These loops measure the machine, so they must be at their fastest in every kind of build.
 set_source_files_properties(
   peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast;-fno-sanitize=all")
+
+# The command carries the text of the harness that it builds firmware with.
+set(harness "")
+foreach(name board.c harness.h host.c main.c)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS firmware/harness/${name})
+  file(READ firmware/harness/${name} text)
+  string(APPEND harness "{\"${name}\", R\"harness(${text})harness\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT harness.inc CONTENT "@harness@" @ONLY)
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE libraries)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@ struct TargetArguments {
   std::string name = "native";
   std::vector<std::string> placement;  ///< Each is NODE=DEVICE.
   bool tensor_cores = false;
+  std::optional<std::string> ram_limit;  ///< Bytes, perhaps with a unit.
 
   bool operator==(const TargetArguments&) const = default;
 };
@@ -23,7 +25,7 @@ struct CompileArguments {
   std::vector<std::string> shapes;  ///< Each is NAME=EXTENT,EXTENT,...
   std::vector<std::string> state;   ///< Each is INPUT=OUTPUT.
   std::string executor = "auto";
-  std::string emit = "so";
+  std::string emit;  ///< Empty for what suits the target.
   bool link_params = false;
   bool no_winograd = false;
   std::string tvm_version;

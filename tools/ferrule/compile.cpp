@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <chrono>
 #include <cstdio>
@@ -15,6 +16,7 @@
 #include "tools/ferrule/commands.hpp"
 #include "tools/ferrule/compiler_module.hpp"
 #include "tools/ferrule/file_kind.hpp"
+#include "tools/ferrule/firmware/report.hpp"
 #include "tools/ferrule/text.hpp"
 
 namespace ferrule::cli {
@@ -58,8 +60,28 @@ Executor executor_named(std::string_view name) {
   return name == "graph" ? Executor::Graph : name == "vm" ? Executor::Vm : Executor::Auto;
 }
 
-Format format_named(std::string_view name) {
+Format format_of(const CompileArguments& arguments) {
+  const std::string& name = arguments.emit;
+  if (name == "c" || (name.empty() && is_firmware_target(arguments.target.name))) return Format::C;
   return name == "tvm" ? Format::Tvm : name == "object" ? Format::Object : Format::Artifact;
+}
+
+/// Memories are sold in powers of two, so every unit is one.
+uint64_t parse_ram_limit(std::string_view value) {
+  static const std::map<std::string_view, int> shifts{
+      {"", 0}, {"b", 0}, {"k", 10}, {"kb", 10}, {"kib", 10}, {"m", 20}, {"mb", 20}, {"mib", 20}};
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(value.begin(), value.end(), number);
+  std::string unit(end, value.end());
+  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  if (error == std::errc::invalid_argument || !shifts.contains(unit)) {
+    throw Error(fmt::format(
+        "--ram-limit {}: expected a whole number of bytes, as in 32768, 32K or 1M", value));
+  }
+  if (error != std::errc() || number > UINT64_MAX >> shifts.at(unit))
+    throw Error(fmt::format("--ram-limit {}: the number is too large", value));
+  if (number == 0) throw Error(fmt::format("--ram-limit {}: the least limit is 1 byte", value));
+  return number << shifts.at(unit);
 }
 
 std::map<std::string, std::string> parse_state(const CompileArguments& arguments) {
@@ -102,6 +124,7 @@ CompileOptions completed(CompileOptions options, const TargetArguments& target,
   options.target = target.name == "auto" ? "native" : target.name;
   options.placement = parse_placement(target.placement);
   options.tensor_cores = target.tensor_cores;
+  if (target.ram_limit) options.ram_limit = parse_ram_limit(*target.ram_limit);
   options.progress = [&line](const Progress& progress) { line.show(progress); };
   return options;
 }
@@ -172,7 +195,8 @@ void compile_composite(const CompileArguments& arguments) {
   refuse_flag(!arguments.shapes.empty(), "--shape", arguments, kKind);
   refuse_flag(!arguments.state.empty(), "--state", arguments, kKind);
   refuse_flag(arguments.executor != defaults.executor, "--executor", arguments, kKind);
-  refuse_flag(arguments.emit != defaults.emit, "--emit " + arguments.emit, arguments, kKind);
+  refuse_flag(!arguments.emit.empty() && arguments.emit != "so", "--emit " + arguments.emit,
+              arguments, kKind);
   refuse_flag(arguments.link_params, "--link-params", arguments, kKind);
   refuse_flag(arguments.no_winograd, "--no-winograd", arguments, kKind);
   refuse_flag(!arguments.tvm_version.empty(), "--tvm-version", arguments, kKind);
@@ -235,6 +259,10 @@ CompiledModel compile_source(const std::filesystem::path& path, const TargetArgu
   return compiler().compile(path, completed(std::move(options), target, line));
 }
 
+void save(const CompiledModel& model, const std::filesystem::path& path) {
+  (model.*compiler().save)(path);
+}
+
 Verdict check_source(const std::filesystem::path& path, const TargetArguments& target,
                      CompileOptions options, const VerifyOptions& how) {
   const ProgressLine line;
@@ -247,8 +275,9 @@ SourceDescription read_source(const std::filesystem::path& path) {
 
 CompiledKernel compile_description(const std::filesystem::path& path, const TargetArguments& target,
                                    KernelOptions options) {
-  if (!target.placement.empty()) {
-    throw Error(fmt::format("--place does not apply to {}, which is {}", path.string(),
+  if (!target.placement.empty() || target.ram_limit) {
+    throw Error(fmt::format("{} does not apply to {}, which is {}",
+                            target.ram_limit ? "--ram-limit" : "--place", path.string(),
                             name_of(FileKind::Description)));
   }
   options.target = target.name;
@@ -273,7 +302,7 @@ void compile_command(const CompileArguments& arguments) {
   const CompiledModel model = compile_source(arguments.source, arguments.target,
                                              {.shapes = parse_shapes(arguments.shapes),
                                               .executor = executor_named(arguments.executor),
-                                              .format = format_named(arguments.emit),
+                                              .format = format_of(arguments),
                                               .name = arguments.name,
                                               .dump_ir = arguments.dump_ir,
                                               .state = parse_state(arguments),
@@ -281,8 +310,11 @@ void compile_command(const CompileArguments& arguments) {
                                               .tvm_version = arguments.tvm_version,
                                               .winograd = !arguments.no_winograd});
   for (const auto& file : model.external_data) refuse_to_overwrite(file, arguments.output);
-  (model.*compiler().save)(arguments.output);
+  for (const auto& [name, text] : model.sources)
+    refuse_to_overwrite(arguments.source, std::filesystem::path(arguments.output) / name);
+  save(model, arguments.output);
   print_compiled(arguments, model.summary.target, start);
+  if (model.format == Format::C) return print_firmware_summary(manifest_of(model, arguments.name));
   print_summary(model.summary);
 }
 

@@ -37,6 +37,8 @@ CompiledModel compile_source(const std::filesystem::path& path, const TargetArgu
 Verdict check_source(const std::filesystem::path& path, const TargetArguments& target,
                      CompileOptions options, const VerifyOptions& how);
 
+void save(const CompiledModel& model, const std::filesystem::path& path);
+
 SourceDescription read_source(const std::filesystem::path& path);
 
 CompiledKernel compile_description(const std::filesystem::path& path, const TargetArguments& target,

@@ -7,12 +7,17 @@
 #include "ferrule/error.hpp"
 #include "runtime/formats/executable.hpp"
 #include "runtime/formats/files.hpp"
+#include "runtime/formats/model_files.hpp"
+#include "tools/ferrule/firmware/manifest.hpp"
 
 namespace ferrule::cli {
 
 FileKind identify(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) return FileKind::Folder;
+  if (std::filesystem::is_directory(path, ignored)) {
+    const bool has_library = exists(path / formats::kKernelsFile, ignored);
+    return has_library || list_manifests(path).empty() ? FileKind::Folder : FileKind::Firmware;
+  }
   const MappedFile file(path);
   const std::string_view text = file.text();
   if (text.starts_with("\177ELF")) return FileKind::Artifact;
@@ -22,6 +27,7 @@ FileKind identify(const std::filesystem::path& path) {
   if (text.size() >= 8 && text.substr(4, 4) == "TFL3") return FileKind::Source;
   const size_t first = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");  // And a byte-order mark.
   if (first != std::string_view::npos && text[first] == '{') {
+    if (is_manifest(text)) return FileKind::Firmware;
     const auto has = [&](std::string_view key) { return text.find(key) != std::string_view::npos; };
     const bool is_graph = (has(R"("nodes")") || has(R"("arg_nodes")")) && !has(R"("op_desc")");
     return is_graph ? FileKind::Graph : FileKind::Description;
@@ -35,6 +41,7 @@ std::string_view name_of(FileKind kind) {
   switch (kind) {
     case FileKind::Artifact: return "a compiled model";
     case FileKind::Folder: return "a folder";
+    case FileKind::Firmware: return "C for firmware";
     case FileKind::Executable: return "a VM executable";
     case FileKind::Graph: return "a graph's JSON";
     case FileKind::Description: return "a composite description";

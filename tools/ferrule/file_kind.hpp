@@ -11,6 +11,7 @@ namespace ferrule::cli {
 enum class FileKind : uint8_t {
   Artifact,
   Folder,
+  Firmware,  ///< A folder that `--emit c` wrote, or a manifest in it.
   Executable,
   Graph,
   Description,  ///< Of a composite kernel. Any JSON that is not a graph.

@@ -9,6 +9,8 @@
 #include "tools/ferrule/commands.hpp"
 #include "tools/ferrule/compile.hpp"
 #include "tools/ferrule/file_kind.hpp"
+#include "tools/ferrule/firmware/plan_view.hpp"
+#include "tools/ferrule/firmware/report.hpp"
 #include "tools/ferrule/graph_view.hpp"
 #include "tools/ferrule/json.hpp"
 #include "tools/ferrule/text.hpp"
@@ -23,12 +25,6 @@ constexpr size_t kNameWidth = 80;
 void print_title(const std::string& path, std::string_view kind, const std::vector<Row>& facts) {
   fmt::print("{}: {}\n", printable(path), kind);
   print_table("<<", facts);
-}
-
-void print_section(std::string_view title, std::string_view alignment, std::vector<Row> rows) {
-  if (rows.empty()) return;
-  fmt::print("\n{}\n", title);
-  print_table(alignment, std::move(rows));
 }
 
 std::string bracketed(const auto& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
@@ -283,6 +279,16 @@ void inspect_graph(const InspectArguments& arguments) {
   print_graph(view, std::nullopt);
 }
 
+void inspect_firmware(const InspectArguments& arguments) {
+  const std::filesystem::path path = find_manifest(arguments.path);
+  refuse_to_overwrite(path, arguments.svg);
+  const Manifest manifest = read_manifest(path);
+  draw(arguments, diagram_of(manifest));
+  if (arguments.json) return fmt::print("{}", to_text(Json::parse(MappedFile(path).text())));
+  print_title(arguments.path, name_of(FileKind::Firmware), {});
+  print_firmware(manifest);
+}
+
 void inspect_params(const InspectArguments& arguments) {
   refuse_to_draw(arguments);
   const MappedFile file(arguments.path);
@@ -388,6 +394,7 @@ void inspect_command(const InspectArguments& arguments) {
   switch (identify(arguments.path)) {
     case FileKind::Artifact: return inspect_compiled(arguments);
     case FileKind::Folder: return inspect_folder(arguments);
+    case FileKind::Firmware: return inspect_firmware(arguments);
     case FileKind::Executable: return inspect_executable(arguments, arguments.path);
     case FileKind::Graph: return inspect_graph(arguments);
     case FileKind::Description: return inspect_description(arguments);

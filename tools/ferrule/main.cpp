@@ -28,15 +28,20 @@ void add_target(CLI::App* command, TargetArguments& target) {
   command
       ->add_option(
           "--target", target.name,
-          "native (the default), auto, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cortex-m4, cuda, "
-          "cuda:sm_90 or opencl; x86-64-v3+vnni, x86-64-v4+vnni or aarch64+dotprod, for int8; "
-          "or several x86-64 levels, with commas between, of which loading picks the best")
+          "native (the default), auto, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cuda, cuda:sm_90 "
+          "or opencl; x86-64-v3+vnni, x86-64-v4+vnni or aarch64+dotprod, for int8; several x86-64 "
+          "levels, with commas between, of which loading picks the best; or cortex-m4, cortex-m55 "
+          "or c, for firmware")
       ->type_name("TARGET");
   command->add_option("--place", target.placement, "Put the nodes that match on the cpu or the gpu")
       ->type_name("NODE=DEVICE")
       ->allow_extra_args(false);
   command->add_flag("--tensor-cores", target.tensor_cores,
                     "Multiply float16 on a GPU's tensor cores");
+  command
+      ->add_option("--ram-limit", target.ram_limit,
+                   "The most that firmware's arena may take, as in 32768 or 32K")
+      ->type_name("BYTES");
 }
 
 void add_limit(CLI::App* command, const char* flag, uint64_t& limit, const char* description) {
@@ -48,9 +53,8 @@ void add_limit(CLI::App* command, const char* flag, uint64_t& limit, const char*
 
 void add_model(CLI::App* command, ModelArguments& model) {
   command
-      ->add_option(
-          "MODEL", model.path,
-          "A compiled file, a TVM folder, an ONNX or TFLite file or a composite description")
+      ->add_option("MODEL", model.path,
+                   "A compiled file or folder, an ONNX or TFLite file or a composite description")
       ->type_name("")
       ->required();
   command->add_option("-i,--input", model.inputs, "Read an input from an .npy file")
@@ -81,7 +85,8 @@ void add_timing(CLI::App* command, TimingArguments& timing) {
 }
 
 void add_compile(CLI::App& app, CompileArguments& arguments) {
-  CLI::App* command = app.add_subcommand("compile", "Compile a model into one native file");
+  CLI::App* command =
+      app.add_subcommand("compile", "Compile a model into one native file, or into C");
   command
       ->add_option("MODEL", arguments.source, "An ONNX or TFLite file or a composite description")
       ->type_name("")
@@ -99,15 +104,17 @@ void add_compile(CLI::App& app, CompileArguments& arguments) {
       ->check(CLI::IsMember({"auto", "graph", "vm"}));
   command
       ->add_option("--emit", arguments.emit,
-                   "One file (the default), a folder for TVM, or one for the C runtime")
+                   "One file, a folder for TVM, one for the C runtime, or C for firmware "
+                   "(default: c if the target is for firmware, and otherwise so)")
       ->type_name("")
-      ->check(CLI::IsMember({"so", "tvm", "object"}));
+      ->check(CLI::IsMember({"so", "tvm", "object", "c"}));
   command->add_flag("--link-params", arguments.link_params,
                     "Put a folder's weights with its kernels");
   command->add_flag("--no-winograd", arguments.no_winograd, "Sum every convolution directly");
   command->add_option("--tvm-version", arguments.tvm_version, "The TVM that is to run the folder")
       ->type_name("VERSION");
-  command->add_option("--name", arguments.name, "The prefix of the kernels' symbols")
+  command
+      ->add_option("--name", arguments.name, "The prefix of the symbols, and of firmware's files")
       ->type_name("NAME");
   command->add_option("--dump-ir", arguments.dump_ir, "Write the IR after each step, as text")
       ->type_name("FOLDER");
@@ -127,11 +134,13 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   command->add_option("-o,--output", arguments.output, "The .npz file that receives the outputs")
       ->type_name("FILE")
       ->required();
+  command->footer("Firmware for a Cortex-M is built with arm-none-eabi-gcc, and runs under QEMU.");
   command->callback([&] { run_command(arguments); });
 }
 
 void add_bench(CLI::App& app, TimingArguments& arguments) {
-  CLI::App* command = app.add_subcommand("bench", "Measure a model's latency");
+  CLI::App* command = app.add_subcommand(
+      "bench", "Measure a model's latency, or firmware's instructions and memory");
   add_timing(command, arguments);
   command->callback([&] { bench_command(arguments); });
 }
@@ -148,7 +157,7 @@ void add_inspect(CLI::App& app, InspectArguments& arguments) {
   CLI::App* command = app.add_subcommand("inspect", "Describe a file that Ferrule reads or writes");
   command
       ->add_option("FILE", arguments.path,
-                   "A compiled file, a source, a TVM folder or one of its files")
+                   "A compiled file, a source, a compiled folder or one of its files")
       ->type_name("")
       ->required();
   command->add_flag("--json", arguments.json, "Print JSON");

@@ -198,6 +198,16 @@ DLTensor HostArray::view() const {
   return tensor;
 }
 
+Tensor to_tensor(HostArray array) {
+  struct Owner {
+    HostArray array;
+    DLManagedTensor tensor{array.view(), this, [](DLManagedTensor* self) {
+                             delete static_cast<Owner*>(self->manager_ctx);
+                           }};
+  };
+  return Tensor(&(new Owner{std::move(array)})->tensor);
+}
+
 HostArray read_npy(const std::filesystem::path& path) {
   const MappedFile file(path);
   try {

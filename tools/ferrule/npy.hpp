@@ -29,6 +29,9 @@ struct HostArray {
   DLTensor view() const;
 };
 
+/// A result that owns the array.
+Tensor to_tensor(HostArray array);
+
 /// Reads versions 1 to 3 of the format, in either memory order and either byte order.
 HostArray read_npy(const std::filesystem::path& path);
 

@@ -1,20 +1,15 @@
 #include "tools/ferrule/onnxruntime.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
 #include <deque>
 #include <sstream>
-#include <system_error>
 #include <vector>
 
 #include "runtime/formats/files.hpp"
 #include "tools/ferrule/npy.hpp"
+#include "tools/ferrule/process.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -53,49 +48,28 @@ sys.excepthook = lambda kind, error, trace: (folder / "error").write_text(str(er
 /// A script, and a folder for what passes to it and from it.
 class Script {
  public:
-  explicit Script(std::string_view text) : text_(text) {
-    std::string pattern = fs::temp_directory_path() / "ferrule-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr)
-      throw std::system_error(errno, std::generic_category(), "cannot make a temporary folder");
-    folder_ = pattern;
-  }
-  Script(const Script&) = delete;
-  Script& operator=(const Script&) = delete;
-  ~Script() {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
+  explicit Script(std::string_view text) : text_(text) {}
 
   static std::string interpreter() {
     const char* chosen = std::getenv("FERRULE_PYTHON");
     return chosen != nullptr && *chosen != '\0' ? chosen : "python3";
   }
 
-  const fs::path& folder() const { return folder_; }
+  const fs::path& folder() const { return folder_.path(); }
 
   /// Returns its answer, or throws with the reason why there is none.
-  std::string run(std::string argument = "") const {
-    std::string python = interpreter();
-    std::string script = folder_ / "script.py";
+  std::string run(const std::string& argument = "") const {
+    const fs::path script = folder() / "script.py";
     write_file(script, fmt::format("{}{}", kPrologue, text_));
-    const std::vector<char*> arguments{python.data(), script.data(), argument.data(), nullptr};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t child = 0;
-    const int error =
-        posix_spawnp(&child, python.c_str(), &actions, nullptr, arguments.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw Error(std::generic_category().message(error));
-    TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-    if (exists(folder_ / "answer")) return std::string(MappedFile(folder_ / "answer").text());
-    throw Error(exists(folder_ / "error") ? std::string(MappedFile(folder_ / "error").text())
-                                          : "it stopped with no answer");
+    run_process({interpreter(), script, argument});
+    if (exists(folder() / "answer")) return std::string(MappedFile(folder() / "answer").text());
+    throw Error(exists(folder() / "error") ? std::string(MappedFile(folder() / "error").text())
+                                           : "it stopped with no answer");
   }
 
  private:
   std::string_view text_;
-  fs::path folder_;
+  TemporaryFolder folder_;
 };
 
 }  // namespace

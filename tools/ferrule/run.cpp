@@ -18,7 +18,7 @@ void run_command(const RunArguments& arguments) {
   const std::vector<TensorInfo> outputs =
       session.visit([](const auto& either) { return either.outputs(); });
   std::vector<Tensor> results =
-      session.visit([&](const auto& either) { return either.run(session.inputs()); });
+      session.visit([&](const auto& either) { return either.run(session.views()); });
   std::deque<DLManagedTensor> borrowed;  // They have no deleter, and outlive `tensors`.
   std::vector<NamedTensor> tensors;
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -15,7 +15,7 @@ namespace {
 
 using Sizes = std::map<std::string, int64_t>;
 
-std::vector<TensorInfo> inputs_of(const std::variant<Model, Kernel>& runnable) {
+std::vector<TensorInfo> inputs_of(const std::variant<Model, Kernel, Firmware>& runnable) {
   return std::visit([](const auto& either) { return either.inputs(); }, runnable);
 }
 
@@ -109,6 +109,12 @@ LoadOptions options_of(const ModelArguments& arguments) {
           arguments.max_steps};
 }
 
+bool is_firmware(const ModelArguments& arguments) {
+  const FileKind kind = identify(arguments.path);
+  return kind == FileKind::Firmware ||
+         (kind == FileKind::Source && is_firmware_target(arguments.target.name));
+}
+
 void flatten(const std::string& name, FerruleContainer container, Tensor value,
              std::vector<NamedTensor>& tensors) {
   if (container == FERRULE_TENSOR) return tensors.push_back({name, std::move(value)});
@@ -131,14 +137,17 @@ Session::Runnable Session::load(const ModelArguments& arguments, FileKind kind) 
   if (kind == FileKind::Description)
     return Kernel::load_bytes(compile_description(arguments.path, arguments.target, {}).library,
                               options);
+  if (kind == FileKind::Firmware) return Firmware(find_manifest(arguments.path));
   if (formats::holds_kernel(arguments.path)) return Kernel::load(arguments.path, options);
   return Model::load(arguments.path, options);
 }
 
 Session::Runnable Session::open(const ModelArguments& arguments, Missing missing) {
   const FileKind kind = identify(arguments.path);
+  if (arguments.threads > 1 && is_firmware(arguments))
+    throw Error(fmt::format("--threads {}: firmware runs on one thread", arguments.threads));
   if (kind == FileKind::Source) return open_source(arguments);
-  if (kind != FileKind::Artifact && kind != FileKind::Folder && kind != FileKind::Description) {
+  if (kind == FileKind::Executable || kind == FileKind::Graph || kind == FileKind::Params) {
     throw Error(fmt::format("{} is {}, not a model; for TVM's files, give their folder",
                             arguments.path, name_of(kind)));
   }
@@ -146,6 +155,8 @@ Session::Runnable Session::open(const ModelArguments& arguments, Missing missing
     throw Error(fmt::format("--shape applies to source models, and {} is {}", arguments.path,
                             kind == FileKind::Description ? name_of(kind) : "compiled"));
   }
+  if (kind != FileKind::Description && arguments.target.ram_limit)
+    throw Error(fmt::format("--ram-limit applies to sources, and {} is compiled", arguments.path));
   if (kind != FileKind::Description && arguments.target != TargetArguments()) {
     throw Error(
         fmt::format("--target, --place and --tensor-cores apply to sources, and {} is compiled",
@@ -166,7 +177,7 @@ Session::Runnable Session::open(const ModelArguments& arguments, Missing missing
   return runnable;
 }
 
-Model Session::open_source(const ModelArguments& arguments) {
+Session::Runnable Session::open_source(const ModelArguments& arguments) {
   CompileOptions options{.shapes = parse_shapes(arguments.shapes)};
   const SourceDescription source = read_source(arguments.path);
   read_inputs(arguments.inputs, names_of(source.inputs));
@@ -182,9 +193,13 @@ Model Session::open_source(const ModelArguments& arguments) {
     }
   }
   source_shapes_ = options.shapes;
-  const CompiledModel compiled =
-      compile_source(arguments.path, arguments.target, std::move(options));
-  return Model::load_bytes(compiled.library, options_of(arguments));
+  if (is_firmware_target(arguments.target.name)) options.format = Format::C;
+  const CompiledModel compiled = compile_source(arguments.path, arguments.target, options);
+  if (compiled.format != Format::C)
+    return Model::load_bytes(compiled.library, options_of(arguments));
+  const TemporaryFolder scratch;
+  save(compiled, scratch.path() / "model");
+  return Firmware(find_manifest(scratch.path() / "model"));
 }
 
 void Session::read_inputs(const std::vector<std::string>& values,

@@ -1,5 +1,5 @@
-// A model or a composite kernel with its inputs: what `run`, `bench`, `profile` and `verify` start
-// from.
+// A model, a composite kernel or firmware, with its inputs: what `run`, `bench`, `profile` and
+// `verify` start from.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +11,15 @@
 #include "ferrule/kernel.hpp"
 #include "tools/ferrule/commands.hpp"
 #include "tools/ferrule/file_kind.hpp"
+#include "tools/ferrule/firmware/firmware.hpp"
 #include "tools/ferrule/npy.hpp"
 
 namespace ferrule::cli {
 
 LoadOptions options_of(const ModelArguments& arguments);
+
+/// Whether it is firmware, or a source model that is to become firmware.
+bool is_firmware(const ModelArguments& arguments);
 
 /// A sequence's tensors are NAME/0, NAME/1 and so on. An optional is what it holds, if anything.
 void flatten(const std::string& name, FerruleContainer container, Tensor value,
@@ -33,9 +37,10 @@ class Session {
   /// Loads a compiled model, or compiles a source model for the shapes of the given inputs.
   Session(const ModelArguments& arguments, Missing missing);
 
-  /// One of the two is null.
+  /// All but one are null.
   const Model* model() const { return std::get_if<Model>(&runnable_); }
   const Kernel* kernel() const { return std::get_if<Kernel>(&runnable_); }
+  const Firmware* firmware() const { return std::get_if<Firmware>(&runnable_); }
   /// Calls `body` on whichever it is.
   auto visit(const auto& body) const { return std::visit(body, runnable_); }
 
@@ -52,11 +57,11 @@ class Session {
 
  private:
   using Shapes = std::map<std::string, std::vector<int64_t>>;
-  using Runnable = std::variant<Model, Kernel>;
+  using Runnable = std::variant<Model, Kernel, Firmware>;
 
   static Runnable load(const ModelArguments& arguments, FileKind kind);
   Runnable open(const ModelArguments& arguments, Missing missing);
-  Model open_source(const ModelArguments& arguments);
+  Runnable open_source(const ModelArguments& arguments);
   void read_inputs(const std::vector<std::string>& values, const std::vector<std::string>& names);
   void invent_inputs(Missing missing);
   DLTensor view_of(const TensorInfo& input);

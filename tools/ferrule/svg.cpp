@@ -26,7 +26,7 @@ constexpr size_t kCharacters = 68;  // That fit across a box.
 constexpr std::array<std::string_view, 6> kColours{"#8ab6e6", "#f3b679", "#94cf9b",
                                                    "#c5a9e0", "#eda0a0", "#86cfcf"};
 
-constexpr std::string_view kPreamble = R"(<style>
+constexpr std::string_view kPreamble = R"svg(<style>
 text { font: 12px 'DejaVu Sans Mono', Menlo, Consolas, monospace; fill: #1f2933 }
 .title { font-size: 16px; font-weight: bold }
 .note { font-size: 10px; fill: #616e7c }
@@ -34,11 +34,33 @@ text { font: 12px 'DejaVu Sans Mono', Menlo, Consolas, monospace; fill: #1f2933 
 .edge { fill: none; stroke: #616e7c; marker-end: url(#arrow) }
 .rule { stroke: #d9dee3 }
 .block { stroke: #fff }
+.band { fill: #f0f4f8; stroke: #616e7c; stroke-dasharray: 4 3 }
+.ring { fill: url(#rows) }
+.overlap { fill: url(#hatching); stroke: #3e4c59; stroke-width: 0.5 }
 </style>
+<pattern id="rows" width="8" height="6" patternUnits="userSpaceOnUse">
+<path d="M0 3h8" stroke="#fff" stroke-width="2" opacity="0.7"/></pattern>
+<pattern id="hatching" width="7" height="7" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
+<path d="M3 0v7" stroke="#3e4c59" opacity="0.45"/></pattern>
 <marker id="arrow" refX="6" refY="3" markerWidth="6" markerHeight="6" orient="auto">
 <path d="M0 0L6 3L0 6z" fill="#616e7c"/></marker>
 <rect width="100%" height="100%" fill="#fff"/>
-)";
+)svg";
+
+using Use = Diagram::Block::Use;
+
+/// How a block is drawn, by its use.
+struct Look {
+  std::string_view legend;
+  std::string_view fill;     ///< Empty for its writer's colour.
+  std::string_view pattern;  ///< The class of a rectangle that lies over it, if any.
+};
+constexpr std::array<Look, 4> kLooks{{{"tensor", "", ""},
+                                      {"ring of rows", "", "ring"},
+                                      {"scratch", "#b8c0c8", ""},
+                                      {"result over input", "none", "overlap"}}};
+
+const Look& look_of(Use use) { return kLooks.at(static_cast<size_t>(use)); }
 
 std::string escaped(std::string_view text) {
   std::string result;
@@ -70,6 +92,13 @@ std::string_view fill_of(const Diagram::Step& step) {
   return step.device.empty() || step.device == "cpu" ? "#fff" : "#e3f9e5";
 }
 
+struct Box {
+  double x;
+  size_t y;
+  double width;
+  size_t height;
+};
+
 class Painter {
  public:
   explicit Painter(const Diagram& diagram) : diagram_(diagram) {}
@@ -82,6 +111,7 @@ class Painter {
     add(R"(<text class="title" x="{}" y="30">{}</text>)", kBoxLeft,
         escaped(abbreviated(diagram_.title, 90)));
     add(R"(<text x="{}" y="58">Fused graph</text>)", kBoxLeft);
+    for (const Diagram::Band& each : diagram_.bands) band(each);
     for (size_t index = 0; index < diagram_.steps.size(); ++index) {
       step(index);
       for (const size_t producer : diagram_.steps[index].producers) edge(producer, index);
@@ -119,6 +149,17 @@ class Painter {
         escaped(abbreviated(step.detail, kCharacters)));
   }
 
+  void band(const Diagram::Band& band) {
+    constexpr size_t kPadding = 4;
+    const size_t top = top_of(band.first) - kPadding;
+    const size_t height = top_of(band.last) + kBoxHeight + kPadding - top;
+    add(R"(<rect class="band" x="{}" y="{}" width="{}" height="{}" rx="5"/>)", kBoxLeft - kPadding,
+        top, kBoxWidth + 6 * kPadding, height);
+    add(R"svg(<text class="note" transform="translate({} {}) rotate(90)" text-anchor="middle">)svg"
+        "by rows</text>",
+        kBoxLeft + kBoxWidth + 7, top + height / 2);
+  }
+
   void edge(size_t from, size_t to) {
     if (to == from + 1) {
       return add(R"(<path class="edge" d="M{} {}V{}"/>)", kBoxLeft + kBoxWidth / 2,
@@ -131,12 +172,14 @@ class Painter {
   }
 
   void plan(const Diagram::Arena& arena, size_t left) {
-    uint64_t extent = 0;
+    uint64_t extent = arena.bytes.value_or(0);
     for (const Diagram::Block& block : arena.blocks) {
       extent = std::max(extent, block.offset + block.bytes);
     }
-    add(R"(<text x="{}" y="58">Memory plan{}: {} of intermediate tensors</text>)", left,
-        arena.device.empty() ? "" : " on " + arena.device, format_bytes(extent));
+    add(R"(<text x="{}" y="58">Memory plan{}: {}</text>)", left,
+        arena.device.empty() ? "" : " on " + arena.device,
+        arena.bytes ? fmt::format("an arena of {} bytes", grouped(extent))
+                    : format_bytes(extent) + " of intermediate tensors");
     if (extent == 0) return;
 
     constexpr size_t kTicks = 4;
@@ -147,18 +190,48 @@ class Painter {
           format_bytes(extent * tick / kTicks));
     }
     const double scale = kPlanWidth / static_cast<double>(extent);
-    for (const Diagram::Block& block : arena.blocks) {
-      const double x = static_cast<double>(left) + static_cast<double>(block.offset) * scale;
-      const double width = std::max(static_cast<double>(block.bytes) * scale, 2.0);
+    const auto box_of = [&](const Diagram::Block& block) {
       const size_t top = top_of(block.first);
-      add(R"(<rect class="block" x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}">)"
-          "<title>{} bytes at offset {}</title></rect>",
-          x, top, width, top_of(block.last) + kBoxHeight - top, colour_of(block.first), block.bytes,
-          block.offset);
+      return Box{static_cast<double>(left) + static_cast<double>(block.offset) * scale, top,
+                 std::max(static_cast<double>(block.bytes) * scale, 2.0),
+                 top_of(block.last) + kBoxHeight - top};
+    };
+    for (const Diagram::Block& block : arena.blocks) {
+      const std::string size = fmt::format("{} bytes at offset {}", block.bytes, block.offset);
+      fill(
+          box_of(block), block.use, block.writer,
+          block.use == Use::Tensor ? size : fmt::format("{}: {}", look_of(block.use).legend, size));
+    }
+    // Labels come last, since blocks may lie over one another.
+    for (const Diagram::Block& block : arena.blocks) {
+      const Box box = box_of(block);
       const std::string size = format_bytes(block.bytes);
-      if (width > 8 * static_cast<double>(size.size())) {
-        add(R"(<text x="{:.1f}" y="{}">{}</text>)", x + 4, top + 15, size);
-      }
+      if (block.use != Use::Overlap && box.width > 8 * static_cast<double>(size.size()))
+        add(R"(<text x="{:.1f}" y="{}">{}</text>)", box.x + 4, box.y + 15, size);
+    }
+    if (std::ranges::count(arena.blocks, Use::Tensor, &Diagram::Block::use) < arena.blocks.size())
+      legend(left);
+  }
+
+  void fill(const Box& box, Use use, size_t writer, std::string_view title) {
+    const Look& look = look_of(use);
+    const std::string place = fmt::format(R"(x="{:.1f}" y="{}" width="{:.1f}" height="{}")", box.x,
+                                          box.y, box.width, box.height);
+    add(R"(<rect class="block" {} fill="{}"><title>{}</title></rect>)", place,
+        look.fill.empty() ? colour_of(writer) : look.fill, title);
+    if (!look.pattern.empty())
+      add(R"(<rect class="{}" {}><title>{}</title></rect>)", look.pattern, place, title);
+  }
+
+  void legend(size_t left) {
+    constexpr size_t kSwatch = 14;
+    constexpr size_t kLetterWidth = 6;
+    const size_t top = top_of(diagram_.steps.size()) + 6;
+    for (const Use use : {Use::Tensor, Use::Ring, Use::Scratch, Use::Overlap}) {
+      const std::string_view name = look_of(use).legend;
+      fill({static_cast<double>(left), top, kSwatch, kSwatch}, use, 0, name);
+      add(R"(<text class="note" x="{}" y="{}">{}</text>)", left + kSwatch + 4, top + 11, name);
+      left += kSwatch * 2 + kLetterWidth * name.size() + 6;
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace ferrule::cli {
 namespace {
@@ -36,6 +37,11 @@ size_t printable_prefix(std::string_view text) {
 bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos &&
          (text.size() == 1 || text[0] != '0');
+}
+
+std::string grouped(uint64_t number) {
+  if (number < 1000) return std::to_string(number);
+  return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
 }
 
 std::string format_bytes(uint64_t bytes) {
@@ -109,6 +115,12 @@ void print_table(std::string_view alignment, std::vector<Row> rows) {
     }
     fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
   }
+}
+
+void print_section(std::string_view title, std::string_view alignment, std::vector<Row> rows) {
+  if (rows.empty()) return;
+  fmt::print("\n{}\n", title);
+  print_table(alignment, std::move(rows));
 }
 
 }  // namespace ferrule::cli

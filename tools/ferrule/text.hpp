@@ -13,6 +13,9 @@ namespace ferrule::cli {
 /// Whether the text is a whole number, as std::to_string writes them.
 bool is_number(std::string_view text);
 
+/// Such as "1,048,576".
+std::string grouped(uint64_t number);
+
 /// Such as "512 B" or "102.4 MB".
 std::string format_bytes(uint64_t bytes);
 
@@ -36,5 +39,8 @@ using Row = std::vector<std::string>;
 
 /// Prints indented columns. `alignment` has '<' or '>' for each.
 void print_table(std::string_view alignment, std::vector<Row> rows);
+
+/// A table under a title. Nothing is printed if it has no rows.
+void print_section(std::string_view title, std::string_view alignment, std::vector<Row> rows);
 
 }  // namespace ferrule::cli

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <functional>
 #include <map>
+#include <memory>
 #include <numeric>
 
 #include "runtime/formats/disassembly.hpp"
@@ -12,6 +14,7 @@
 #include "runtime/formats/message.hpp"
 #include "tools/ferrule/commands.hpp"
 #include "tools/ferrule/file_kind.hpp"
+#include "tools/ferrule/firmware/report.hpp"
 #include "tools/ferrule/json.hpp"
 #include "tools/ferrule/peak.hpp"
 #include "tools/ferrule/session.hpp"
@@ -201,22 +204,27 @@ void print_profile(const std::vector<Call>& calls, const Peak& peak) {
              peak.bytes_per_second / 1e9);
 }
 
+std::function<void()> one_run_of(const Session& session) {
+  if (const Firmware* firmware = session.firmware()) return firmware->load(session.views());
+  const Inputs inputs = session.inputs();
+  if (const Model* model = session.model()) return [=] { model->run(inputs); };
+
+  // A kernel writes into the same outputs each time, as it does for a framework.
+  const Kernel* kernel = session.kernel();
+  const auto results = std::make_shared<std::vector<Tensor>>(kernel->run(inputs));
+  std::vector<DLTensor> outputs;
+  for (const Tensor& result : *results) outputs.push_back(result.dlpack());
+  return [kernel, inputs, results, outputs] { kernel->run_into(inputs, outputs); };
+}
+
 }  // namespace
 
 void bench_command(const TimingArguments& arguments) {
   const Session session(arguments.model, Session::Missing::Invent);
+  if (const Firmware* firmware = session.firmware(); firmware && firmware->board())
+    return print_firmware_cost(arguments, *firmware, firmware->measure(session.views()));
   const int threads = session.visit([](const auto& either) { return either.threads(); });
-  const Inputs inputs = session.inputs();
-
-  // A kernel writes into the same outputs each time, as it does for a framework.
-  const Kernel* kernel = session.kernel();
-  const std::vector<Tensor> results = kernel ? kernel->run(inputs) : std::vector<Tensor>();
-  std::vector<DLTensor> outputs;
-  for (const Tensor& result : results) outputs.push_back(result.dlpack());
-  const auto run = [&] {
-    if (kernel) return kernel->run_into(inputs, outputs);
-    session.model()->run(inputs);
-  };
+  const std::function<void()> run = one_run_of(session);
 
   std::vector<double> samples;
   repeat(run, arguments.runs, [&] {
@@ -246,6 +254,11 @@ void bench_command(const TimingArguments& arguments) {
 
 void profile_command(const TimingArguments& arguments) {
   refuse_to_overwrite(arguments.model.path, arguments.trace);
+  if (is_firmware(arguments.model)) {
+    throw Error(
+        "profile does not take firmware; `ferrule bench` measures a whole run, and `ferrule "
+        "inspect` gives each layer's operations");
+  }
   const Session session(arguments.model, Session::Missing::Invent);
   if (session.kernel()) {
     throw Error(

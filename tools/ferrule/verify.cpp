@@ -54,6 +54,12 @@ bool verify_command(const VerifyArguments& arguments) {
   if (const FileKind kind = identify(path); kind != FileKind::Source)
     throw Error(fmt::format("{} is {}, but verify needs an ONNX or TFLite file", path.string(),
                             name_of(kind)));
+  if (is_firmware(arguments.model)) {
+    throw Error(fmt::format(
+        "verify does not take firmware; compare what `ferrule run` writes with --target {} and "
+        "without it",
+        arguments.model.target.name));
+  }
   std::optional<OnnxRuntime> peer;
   if (!arguments.against.empty()) peer.emplace(absolute(path).parent_path());
   const Session session(arguments.model, Session::Missing::Vary);

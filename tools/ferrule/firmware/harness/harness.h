@@ -1,0 +1,29 @@
+// The program in which `ferrule run` and `ferrule bench` call a model's C. The command carries the
+// text of this folder, and builds it with each model.
+#ifndef FERRULE_HARNESS_H
+#define FERRULE_HARNESS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/// What the program writes to report.bin. All but the status is zero on the host.
+typedef struct {
+  int32_t status;              ///< What the model returned.
+  uint32_t ticks;              ///< Of the board's counter, while the model ran.
+  uint32_t calibration_ticks;  ///< The same for a loop of kCalibrationInstructions.
+  uint32_t stack_bytes;        ///< How far below its caller's frame the model wrote.
+} HarnessReport;
+
+enum { kCalibrationInstructions = 1000000 };
+
+// The command writes call.c, which defines these.
+
+/// The inputs, the outputs and the arena, with guards between them.
+extern unsigned char harness_memory[];
+extern const size_t harness_memory_bytes;
+int harness_call(void);
+
+/// Calls the model once. board.c and host.c each define it.
+HarnessReport harness_measure(void);
+
+#endif
