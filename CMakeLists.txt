@@ -22,6 +22,7 @@ if(FERRULE_BUILD_TESTS)
   add_subdirectory(tests)
   add_subdirectory(examples/micro)
   add_subdirectory(examples/external)
+  add_subdirectory(examples/firmware)
   add_subdirectory(examples/resnet50)
   # Its own Makefile builds this example. As a target it gets the warnings and the linter too.
   add_library(crt_example OBJECT examples/crt/board.c examples/crt/classify.c)
