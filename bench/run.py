@@ -10,6 +10,7 @@ import chart
 import compile_time
 import dynamic
 import exports
+import firmware
 import footprint
 import generation
 import kernels
@@ -48,6 +49,7 @@ SUITES: dict[str, tuple[str, Measure]] = {
     "large": ("Models over 2 GB", lambda bench, _: large_model.run(bench.scratch)),
     "quantized": ("Quantised models", lambda bench, _: quantized.run_onnx(bench)),
     "tflite": ("TFLite models", lambda bench, given: quantized.run_tflite(bench, given.tflite)),
+    "firmware": ("Microcontrollers", lambda bench, given: firmware.run(bench, given.tflite)),
     "size": ("Code size", lambda *_: size.run()),
 }
 GROUPS = {
@@ -74,12 +76,21 @@ def parse_options() -> argparse.Namespace:
     )
     add("--threads", nargs="+", type=int, default=[1, 2], help="thread counts")
     add("--seconds", type=float, default=3, help="spent on each engine, model and thread count")
-    add("--models", nargs="+", help="timm's names, transformers' repositories or MiniLM")
+    add(
+        "--models",
+        nargs="+",
+        help="timm's names, transformers' repositories or MiniLM; for firmware, as in ad01_int8",
+    )
     add("--exporters", nargs="+", choices=exports.EXPORTERS, default=["dynamo"], help="of torch")
     add("--chart", type=Path, help="an SVG file to draw the speeds in")
     add("--calls", type=int, default=10_000, help="growth: calls over which memory is watched")
     add("--descriptions", type=Path, default=kernels.FOLDER, help="kernels: has speed/, oracle.py")
-    add("--tflite", type=Path, default=quantized.TINY, help="tflite: models of one input each")
+    add(
+        "--tflite",
+        type=Path,
+        default=quantized.TINY,
+        help="tflite, firmware: models of one input each",
+    )
     return parser.parse_args()
 
 
