@@ -485,15 +485,16 @@ def test_a_missing_tool_is_named(toy_error, monkeypatch, tmp_path, target, missi
 
 def test_what_does_not_take_firmware(cli_error):
     source = saved(sample_models.difference())
-    for command in ["profile", "verify"]:
-        assert "does not take firmware" in cli_error(command, source, "--target=cortex-m55")
-        assert "firmware" in cli_error(command, toy())
+    assert "does not take firmware" in cli_error("verify", source, "--target=cortex-m55")
+    assert "verify needs an ONNX or TFLite file" in cli_error("verify", toy())
+    assert "firmware for a Cortex-M" in cli_error("profile", toy())
+    assert "--trace does not apply" in cli_error("profile", toy(), "--trace=trace.json")
     assert "firmware runs on one thread" in cli_error("bench", toy(), "--threads=2")
     assert "is compiled" in cli_error("bench", toy(), "--target=cortex-m4")
     assert "is C for firmware, not a source model" in cli_error("compile", toy(), "-o", "out")
 
 
-# bench
+# bench and profile
 
 
 @pytest.mark.parametrize("core", CORES)
@@ -515,6 +516,20 @@ def test_bench_measures_what_is_known(bench, cli, core):
     assert 5040 < known["flash_bytes"] < 5300
     assert known["library_bytes"] > 100  # Of the division.
     assert re.search(rf"instructions +{known['instructions']:,} .*not cycles", cli("bench", "toy"))
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_profile_finds_where_the_instructions_are(cli, core):
+    spin = """static __attribute__((noinline)) void {}(unsigned turns) {{
+        __asm__ volatile("1: subs %0, #1; bne 1b @ {}" : "+r"(turns) : : "cc"); }}\n"""
+    before = "".join(spin.format(name, name) for name in ["dense_1", "dense_3", "helper"])
+    folder = toy("dense_3(300000); dense_1(100000); helper(50000); dense_3(50000);", core, before)
+    functions = json.loads(cli("profile", folder, "--json"))["functions"]
+    counts = {each["function"]: each["instructions"] for each in functions}
+    assert list(counts)[:4] == ["dense_1", "dense_2", "dense_3", "dense_4"]
+    for name, count in {"dense_1": 2e5, "dense_2": 0, "dense_3": 7e5, "helper": 1e5}.items():
+        assert counts[name] == pytest.approx(count, abs=1000)
+    assert re.search(r"dense_3 +1 +[\d,]+ +70.0% +[\d.]+ +third", cli("profile", folder))
 
 
 def test_bench_takes_a_source_and_a_limit(bench, network):

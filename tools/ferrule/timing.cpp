@@ -254,12 +254,14 @@ void bench_command(const TimingArguments& arguments) {
 
 void profile_command(const TimingArguments& arguments) {
   refuse_to_overwrite(arguments.model.path, arguments.trace);
-  if (is_firmware(arguments.model)) {
-    throw Error(
-        "profile does not take firmware; `ferrule bench` measures a whole run, and `ferrule "
-        "inspect` gives each layer's operations");
-  }
+  if (!arguments.trace.empty() && is_firmware(arguments.model))
+    throw Error("--trace does not apply to firmware");
   const Session session(arguments.model, Session::Missing::Invent);
+  if (const Firmware* firmware = session.firmware()) {
+    if (!firmware->board())
+      throw Error("profile takes firmware for a Cortex-M; `ferrule bench` times that for c");
+    return print_firmware_profile(arguments, *firmware, firmware->profile(session.views()));
+  }
   if (session.kernel()) {
     throw Error(
         fmt::format("{} is a single kernel; `ferrule bench` times it", arguments.model.path));

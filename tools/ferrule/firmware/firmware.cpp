@@ -99,7 +99,6 @@ Firmware::Firmware(const fs::path& manifest)
     const Toolchain::Size size = toolchain_->size_of("model.o");
     require_room(size.flash_bytes + size.ram_bytes);
   }
-  toolchain_->link({"call.o", "model.o"});
 }
 
 void Firmware::require_room(uint64_t program_bytes) const {
@@ -117,11 +116,12 @@ std::vector<TensorInfo> Firmware::inputs() const { return signature_of(manifest_
 
 std::vector<TensorInfo> Firmware::outputs() const { return signature_of(manifest_.outputs); }
 
-Firmware::Run Firmware::execute(const Views& inputs) const {
+Firmware::Run Firmware::execute(const Views& inputs, const Command& harness_flags) const {
   const fs::path& folder = toolchain_->folder();
   const std::vector<std::byte> before = image_.fill(inputs);
   write_file(folder / "memory.bin", before);
   write_file(folder / "report.bin", "");
+  toolchain_->link({"call.o", "model.o"}, harness_flags);
   toolchain_->execute(seconds_allowed(manifest_));
 
   const MappedFile report(folder / "report.bin");
@@ -150,21 +150,39 @@ std::vector<Tensor> Firmware::run(const Views& inputs) const {
   return results;
 }
 
-Firmware::Cost Firmware::measure(const Views& inputs) const {
-  const HarnessReport report = execute(inputs).report;
+uint64_t Firmware::instructions_of(const HarnessReport& report) const {
   const int64_t period = board_->instructions_per_tick;
   if (std::abs(report.calibration_ticks * period - kCalibrationInstructions) > period) {
     refuse("this QEMU cannot count instructions: the counter of ", board_->machine, " ticked ",
            report.calibration_ticks, " times in a loop that should take ",
            kCalibrationInstructions / period);
   }
+  return uint64_t{report.ticks} * period;
+}
+
+Firmware::Cost Firmware::measure(const Views& inputs) const {
+  const HarnessReport report = execute(inputs).report;
   toolchain_->compile({"-r", "-nostdlib", "model.o", "-lc", "-lgcc", "-o", "whole.o"});
   const Toolchain::Size alone = toolchain_->size_of("model.o");
-  return {.instructions = uint64_t{report.ticks} * period,
+  return {.instructions = instructions_of(report),
           .flash_bytes = alone.flash_bytes,
           .library_bytes = toolchain_->size_of("whole.o").flash_bytes - alone.flash_bytes,
           .static_ram_bytes = alone.ram_bytes,
           .stack_bytes = report.stack_bytes};
+}
+
+std::map<std::string, uint64_t> Firmware::profile(const Views& inputs) const {
+  const HarnessReport report = execute(inputs, {"-DHARNESS_PROFILE"}).report;
+  const std::span samples(report.samples, std::min<size_t>(report.sample_count, kMaxSamples));
+  const std::map<uint64_t, std::string> functions = toolchain_->functions();
+  std::map<std::string, uint64_t> counts;
+  for (const uint32_t address : samples) {
+    const auto next = functions.upper_bound(address);
+    if (next != functions.begin()) ++counts[std::prev(next)->second];
+  }
+  const uint64_t instructions = instructions_of(report);
+  for (auto& [name, count] : counts) count = count * instructions / samples.size();
+  return counts;
 }
 
 std::function<void()> Firmware::load(const Views& inputs) const {

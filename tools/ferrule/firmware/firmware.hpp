@@ -47,6 +47,9 @@ class Firmware {
   /// For a board.
   Cost measure(const Views& inputs) const;
 
+  /// For a board: the instructions of one run in each function, estimated by sampling.
+  std::map<std::string, uint64_t> profile(const Views& inputs) const;
+
   /// For the host. Once a run has passed its checks, gives a call that repeats it in this process.
   std::function<void()> load(const Views& inputs) const;
 
@@ -57,7 +60,8 @@ class Firmware {
   };
 
   void require_room(uint64_t program_bytes) const;
-  Run execute(const Views& inputs) const;
+  Run execute(const Views& inputs, const Command& harness_flags = {}) const;
+  uint64_t instructions_of(const HarnessReport& report) const;
 
   Manifest manifest_;
   const Board* board_;

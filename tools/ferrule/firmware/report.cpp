@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -76,6 +77,63 @@ std::vector<Row> summary_of(const Manifest& manifest) {
   return rows;
 }
 
+void print_heading(const TimingArguments& arguments, const Firmware& firmware) {
+  fmt::print("{}: one run on an emulated {} (QEMU's {})\n", printable(arguments.model.path),
+             firmware.manifest().target, firmware.board()->machine);
+}
+
+/// A function's figures are sums over the layers that share it.
+struct Function {
+  std::string name;
+  std::vector<std::string> sources;
+  size_t layers = 0;
+  uint64_t operations = 0;
+  uint64_t instructions = 0;
+};
+
+/// The layers' functions in the order of their first use, and then those that only the run shows.
+std::vector<Function> list_functions(const Manifest& manifest,
+                                     const std::map<std::string, uint64_t>& instructions) {
+  std::vector<Function> functions;
+  std::map<std::string, size_t> positions;
+  const auto function_named = [&](const std::string& name) -> Function& {
+    const auto [entry, is_new] = positions.try_emplace(name, functions.size());
+    if (is_new) functions.push_back({name});
+    return functions[entry->second];
+  };
+  for (const Manifest::Step& step : manifest.steps) {
+    for (const Manifest::Layer& layer : step.layers) {
+      Function& function = function_named(layer.function);
+      function.sources.insert(function.sources.end(), layer.sources.begin(), layer.sources.end());
+      ++function.layers;
+      function.operations += layer.operations;
+    }
+  }
+  for (const auto& [name, count] : instructions) function_named(name).instructions = count;
+  return functions;
+}
+
+void print_functions(std::vector<Function> functions) {
+  Function total{"total"};
+  for (const Function& function : functions) {
+    total.layers += function.layers;
+    total.operations += function.operations;
+    total.instructions += function.instructions;
+  }
+  functions.push_back(total);
+  const auto ratio = [](uint64_t part, uint64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
+  };
+  std::vector<Row> rows{{"function", "layers", "instructions", "share", "per operation", "nodes"}};
+  for (const auto& [name, sources, layers, operations, instructions] : functions) {
+    rows.push_back({name, layers > 0 ? std::to_string(layers) : "-", grouped(instructions),
+                    fmt::format("{:.1f}%", 100 * ratio(instructions, total.instructions)),
+                    operations > 0 ? fmt::format("{:.2f}", ratio(instructions, operations)) : "-",
+                    list_within(sources, kNameWidth)});
+  }
+  print_table("<>>>><", std::move(rows));
+}
+
 }  // namespace
 
 void print_firmware_summary(const Manifest& manifest) { print_table("<<", summary_of(manifest)); }
@@ -107,8 +165,7 @@ void print_firmware_cost(const TimingArguments& arguments, const Firmware& firmw
                                      {"weight_bytes", manifest.weight_bytes},
                                      {"library_bytes", cost.library_bytes}}));
   }
-  fmt::print("{}: one run on an emulated {} (QEMU's {})\n", printable(arguments.model.path),
-             manifest.target, firmware.board()->machine);
+  print_heading(arguments, firmware);
   print_table(
       "<><",
       {{"instructions", grouped(cost.instructions), "which are not cycles"},
@@ -118,6 +175,27 @@ void print_firmware_cost(const TimingArguments& arguments, const Firmware& firmw
        {"flash", grouped(cost.flash_bytes),
         fmt::format("bytes, of which {} are weights", grouped(manifest.weight_bytes))},
        {"libraries", grouped(cost.library_bytes), "bytes more, from libgcc and the C library"}});
+}
+
+void print_firmware_profile(const TimingArguments& arguments, const Firmware& firmware,
+                            const std::map<std::string, uint64_t>& instructions) {
+  std::vector<Function> functions = list_functions(firmware.manifest(), instructions);
+  if (!arguments.json) {
+    print_heading(arguments, firmware);
+    print_functions(std::move(functions));
+    return fmt::print("Instructions are not cycles. Each function's share is found by sampling.\n");
+  }
+  Json report{{"target", firmware.manifest().target},
+              {"board", firmware.board()->machine},
+              {"functions", Json::array()}};
+  for (const Function& function : functions) {
+    report["functions"].push_back({{"function", function.name},
+                                   {"sources", function.sources},
+                                   {"layers", function.layers},
+                                   {"operations", function.operations},
+                                   {"instructions", function.instructions}});
+  }
+  fmt::print("{}", to_text(report));
 }
 
 }  // namespace ferrule::cli

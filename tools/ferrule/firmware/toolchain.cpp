@@ -87,8 +87,8 @@ void Toolchain::compile(const Command& arguments) const {
       fmt::format("{} cannot build the firmware:\n{}", compiler_.front(), start_of(result.output)));
 }
 
-void Toolchain::link(Command files) const {
-  files = std::move(files) + Command{"main.c", "-o", "program"};
+void Toolchain::link(const Command& objects, const Command& harness_flags) const {
+  const Command files = harness_flags + objects + Command{"main.c", "-o", "program"};
   if (!board_) return compile(files + Command{"host.c"});
   compile(files +
           Command{"board.c", "--specs=rdimon.specs", "-nostartfiles",
@@ -128,6 +128,18 @@ Toolchain::Size Toolchain::size_of(const std::string& object) const {
   if (!(std::getline(table, heading) >> text >> data >> bss))
     throw Error(fmt::format("cannot measure the firmware: {}", start_of(result.output)));
   return {text + data, data + bss};
+}
+
+std::map<uint64_t, std::string> Toolchain::functions() const {
+  std::istringstream table(run({"arm-none-eabi-nm", "--defined-only", "program"}).output);
+  std::map<uint64_t, std::string> functions;
+  uint64_t address = 0;
+  for (std::string kind, name; table >> std::hex >> address >> kind >> name;) {
+    // GCC names a specialised copy as in dense_3.constprop.0.
+    if (kind == "t" || kind == "T" || kind == "W")
+      functions[address] = name.substr(0, name.find('.'));
+  }
+  return functions;
 }
 
 }  // namespace ferrule::cli

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 
 #include "tools/ferrule/firmware/board.hpp"
@@ -26,14 +27,17 @@ class Toolchain {
   /// Runs the C compiler with the target's flags, and throws with its messages if it fails.
   void compile(const Command& arguments) const;
 
-  /// Links the harness with these sources and objects, into a program for `execute`.
-  void link(Command files) const;
+  /// Links the harness with these objects, into a program for `execute`.
+  void link(const Command& objects, const Command& harness_flags) const;
 
   /// Throws if the program faults, or is still running after so much processor time.
   void execute(uint64_t max_seconds) const;
 
   /// Of an object for a board.
   Size size_of(const std::string& object) const;
+
+  /// The functions of the program for a board, by address, under the names that their source has.
+  std::map<uint64_t, std::string> functions() const;
 
  private:
   ProcessResult run(const Command& command, uint64_t max_seconds = 0) const;

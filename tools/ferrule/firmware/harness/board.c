@@ -56,11 +56,19 @@ __attribute__((naked)) static void fault(void) {
   __asm__("movs r0, #0\n\tldr r0, [r0]\n\tmov sp, r0\n\tb report_fault");
 }
 
+__attribute__((used)) static void record_sample(uint32_t address) {
+  if (harness_report.sample_count < kMaxSamples)
+    harness_report.samples[harness_report.sample_count++] = address;
+}
+
+/// The seventh word that the core has pushed is the address at which it will go on.
+__attribute__((naked)) static void tick(void) { __asm__("ldr r0, [sp, #24]\n\tb record_sample"); }
+
 // Faults that are not enabled all become the hard fault.
 __attribute__((section(".vectors"), used)) static const struct {
   uintptr_t stack;
-  void (*handlers[3])(void);
-} vectors = {STACK_TOP, {reset, fault, fault}};
+  void (*handlers[15])(void);
+} vectors = {STACK_TOP, {reset, fault, fault, [14] = tick}};
 
 static uint32_t calibrate(void) {
   uint32_t turns = kCalibrationInstructions / 2;
@@ -69,17 +77,33 @@ static uint32_t calibrate(void) {
   return board_counter - start;
 }
 
-HarnessReport harness_measure(void) {
+#ifdef HARNESS_PROFILE
+/// The core's own timer is less than twice as fast as the board's counter, so the samples fit.
+static void sample(void) {
+  volatile uint32_t* const timer = (volatile uint32_t*)0xE000E010;  // Control, reload and value.
+  timer[1] = harness_report.ticks / (kMaxSamples / 2) + 1;
+  timer[2] = 0;
+  timer[0] = 7;  // It runs on the core's clock, and interrupts.
+  harness_call();
+  timer[0] = 0;
+}
+#endif
+
+void harness_measure(void) {
   volatile uint32_t* const bottom = (volatile uint32_t*)STACK_BOTTOM;
   volatile uint32_t* top;
   __asm__ volatile("mov %0, sp" : "=r"(top));
   for (volatile uint32_t* word = bottom; word < top; ++word) *word = PAINT;
 
   const uint32_t start = board_counter;
-  const int status = harness_call();
-  const uint32_t ticks = board_counter - start;
+  harness_report.status = harness_call();
+  harness_report.ticks = board_counter - start;
 
   volatile uint32_t* deepest = bottom;
   while (deepest < top && *deepest == PAINT) ++deepest;
-  return (HarnessReport){status, ticks, calibrate(), (uint32_t)(top - deepest) * sizeof *top};
+  harness_report.stack_bytes = (uint32_t)(top - deepest) * sizeof *top;
+  harness_report.calibration_ticks = calibrate();
+#ifdef HARNESS_PROFILE
+  sample();
+#endif
 }

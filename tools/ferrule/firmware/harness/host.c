@@ -1,4 +1,4 @@
 // The host's C library starts the program, and its kernel reports faults.
 #include "harness.h"
 
-HarnessReport harness_measure(void) { return (HarnessReport){.status = harness_call()}; }
+void harness_measure(void) { harness_report.status = harness_call(); }

@@ -6,6 +6,8 @@
 
 #include "harness.h"
 
+HarnessReport harness_report;
+
 static int load(const char* name, unsigned char* data, size_t bytes) {
   const int file = open(name, O_RDONLY);
   if (file < 0) return 0;
@@ -28,8 +30,9 @@ static int store(const char* name, const unsigned char* data, size_t bytes) {
 
 int main(void) {
   if (!load("memory.bin", harness_memory, harness_memory_bytes)) return EXIT_FAILURE;
-  const HarnessReport report = harness_measure();
-  const int stored = store("memory.bin", harness_memory, harness_memory_bytes) &&
-                     store("report.bin", (const unsigned char*)&report, sizeof report);
+  harness_measure();
+  const int stored =
+      store("memory.bin", harness_memory, harness_memory_bytes) &&
+      store("report.bin", (const unsigned char*)&harness_report, sizeof harness_report);
   return stored ? EXIT_SUCCESS : EXIT_FAILURE;
 }
