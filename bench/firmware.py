@@ -4,7 +4,6 @@ Instructions are counted by QEMU, the same in every run. They are not cycles.
 """
 
 import dataclasses
-import functools
 import json
 import os
 import statistics
@@ -72,7 +71,9 @@ def parameter_bytes(source: Path) -> int:
 def check(source: Path, firmware: Path, scratch: Path) -> str:
     """Compares a result with LiteRT's reference kernels'. Returns the flag that gave the input."""
     (port,) = json.loads(output_of("ferrule", "inspect", firmware, "--json"))["inputs"]
-    value = np.random.default_rng(0).integers(-128, 128, port["shape"]).astype(port["dtype"])
+    # Louder noise would leave a classifier sure of one class, whatever had gone wrong.
+    noise = np.random.default_rng(0).normal(port.get("zero_point", 0), 3, port["shape"])
+    value = noise.clip(-128, 127).astype(port["dtype"])
     np.save(scratch / "input.npy", value)
     given = f"--input={port['name']}={scratch / 'input.npy'}"
     output_of("ferrule", "run", firmware, given, "-o", scratch / "output.npz")
@@ -170,8 +171,8 @@ def run(bench: Workbench, folder: Path) -> str:
     targets = report.Targets()
     # Counts do not depend on the machine's load, so every core of it is put to work.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        start = functools.partial(pool.submit, measure, bench, folder)
-        results = targets.measure_each({label: start(*cases[label]).result for label in cases})
+        runs = {label: pool.submit(measure, bench, folder, *case) for label, case in cases.items()}
+        results = targets.measure_each({label: each.result for label, each in runs.items()})
     costs = [(*cases[label], cost) for label, cost in results.items()]
 
     add_instructions(targets, {subject: cost for subject, core, cost in costs if core == M4})

@@ -351,8 +351,8 @@ def test_the_models_of_mlperf_tiny_are_exact(cli, run, name, core):
     source = TINY / f"{name}.tflite"
     (port,) = json.loads(cli("inspect", source, "--json"))["inputs"]
     shape = [extent if isinstance(extent, int) else 1 for extent in port["shape"]]
-    # Noise of the full range would leave a classifier sure of one class, whatever went wrong.
-    noise = np.random.default_rng(0).normal(port["zero_points"][0], 12, shape)
+    # Louder noise would leave a classifier sure of one class, whatever went wrong.
+    noise = np.random.default_rng(0).normal(port["zero_points"][0], 3, shape)
     inputs = {port["name"]: noise.clip(-128, 127).astype(np.int8)}
     assert_equal(run(source, inputs, "--target", core), run_litert(source.read_bytes(), inputs))
 
@@ -483,12 +483,14 @@ def test_a_missing_tool_is_named(toy_error, monkeypatch, tmp_path, target, missi
     assert advice in error
 
 
-def test_what_does_not_take_firmware(cli_error):
+def test_what_does_not_take_firmware(cli_error, root):
     source = saved(sample_models.difference())
     assert "does not take firmware" in cli_error("verify", source, "--target=cortex-m55")
     assert "verify needs an ONNX or TFLite file" in cli_error("verify", toy())
     assert "firmware for a Cortex-M" in cli_error("profile", toy())
     assert "--trace does not apply" in cli_error("profile", toy(), "--trace=trace.json")
+    kernel = root / "examples" / "kernels" / "momentum.json"
+    assert "--target c does not apply" in cli_error("compile", kernel, "-o", "out", "--target=c")
     assert "firmware runs on one thread" in cli_error("bench", toy(), "--threads=2")
     assert "is compiled" in cli_error("bench", toy(), "--target=cortex-m4")
     assert "is C for firmware, not a source model" in cli_error("compile", toy(), "-o", "out")

@@ -25,13 +25,17 @@ set_source_files_properties(
   peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast;-fno-sanitize=all")
 
 # The command carries the text of the harness that it builds firmware with.
+file(GLOB harness_files CONFIGURE_DEPENDS firmware/harness/*.[ch])
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${harness_files})
 set(harness "")
-foreach(name board.c harness.h host.c main.c)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS firmware/harness/${name})
-  file(READ firmware/harness/${name} text)
+foreach(path IN LISTS harness_files)
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} text)
   string(APPEND harness "{\"${name}\", R\"harness(${text})harness\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT harness.inc CONTENT "@harness@" @ONLY)
+# This is never built, but it tells the linter how to read those files.
+add_library(firmware_harness OBJECT EXCLUDE_FROM_ALL ${harness_files})
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE libraries)

@@ -173,11 +173,9 @@ std::map<std::string, int64_t> parse_attrs(const std::vector<std::string>& value
   return attrs;
 }
 
-void refuse_flag(bool is_given, std::string_view flag, const CompileArguments& arguments,
-                 FileKind kind) {
+void refuse_flag(bool is_given, std::string_view flag, const std::string& source, FileKind kind) {
   if (!is_given) return;
-  throw Error(
-      fmt::format("{} does not apply to {}, which is {}", flag, arguments.source, name_of(kind)));
+  throw Error(fmt::format("{} does not apply to {}, which is {}", flag, source, name_of(kind)));
 }
 
 using Clock = std::chrono::steady_clock;
@@ -192,15 +190,15 @@ void print_compiled(const CompileArguments& arguments, std::string_view target,
 void compile_composite(const CompileArguments& arguments) {
   constexpr FileKind kKind = FileKind::Description;
   const CompileArguments defaults;
-  refuse_flag(!arguments.shapes.empty(), "--shape", arguments, kKind);
-  refuse_flag(!arguments.state.empty(), "--state", arguments, kKind);
-  refuse_flag(arguments.executor != defaults.executor, "--executor", arguments, kKind);
+  refuse_flag(!arguments.shapes.empty(), "--shape", arguments.source, kKind);
+  refuse_flag(!arguments.state.empty(), "--state", arguments.source, kKind);
+  refuse_flag(arguments.executor != defaults.executor, "--executor", arguments.source, kKind);
   refuse_flag(!arguments.emit.empty() && arguments.emit != "so", "--emit " + arguments.emit,
-              arguments, kKind);
-  refuse_flag(arguments.link_params, "--link-params", arguments, kKind);
-  refuse_flag(arguments.no_winograd, "--no-winograd", arguments, kKind);
-  refuse_flag(!arguments.tvm_version.empty(), "--tvm-version", arguments, kKind);
-  refuse_flag(arguments.name != defaults.name, "--name", arguments, kKind);
+              arguments.source, kKind);
+  refuse_flag(arguments.link_params, "--link-params", arguments.source, kKind);
+  refuse_flag(arguments.no_winograd, "--no-winograd", arguments.source, kKind);
+  refuse_flag(!arguments.tvm_version.empty(), "--tvm-version", arguments.source, kKind);
+  refuse_flag(arguments.name != defaults.name, "--name", arguments.source, kKind);
 
   const auto start = Clock::now();
   const CompiledKernel kernel = compile_description(arguments.source, arguments.target,
@@ -275,11 +273,10 @@ SourceDescription read_source(const std::filesystem::path& path) {
 
 CompiledKernel compile_description(const std::filesystem::path& path, const TargetArguments& target,
                                    KernelOptions options) {
-  if (!target.placement.empty() || target.ram_limit) {
-    throw Error(fmt::format("{} does not apply to {}, which is {}",
-                            target.ram_limit ? "--ram-limit" : "--place", path.string(),
-                            name_of(FileKind::Description)));
-  }
+  constexpr FileKind kKind = FileKind::Description;
+  refuse_flag(!target.placement.empty(), "--place", path, kKind);
+  refuse_flag(target.ram_limit.has_value(), "--ram-limit", path, kKind);
+  refuse_flag(is_firmware_target(target.name), "--target " + target.name, path, kKind);
   options.target = target.name;
   options.tensor_cores = target.tensor_cores;
   return compiler().compile_kernel({path}, options);
@@ -296,7 +293,7 @@ void compile_command(const CompileArguments& arguments) {
   }
   refuse_to_overwrite(arguments.source, arguments.output);
   if (kind == FileKind::Description) return compile_composite(arguments);
-  refuse_flag(!arguments.attrs.empty(), "--attr", arguments, kind);
+  refuse_flag(!arguments.attrs.empty(), "--attr", arguments.source, kind);
 
   const auto start = Clock::now();
   const CompiledModel model = compile_source(arguments.source, arguments.target,
