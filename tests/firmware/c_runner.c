@@ -67,7 +67,7 @@ int main(void) {
   }
   const int status = RUN;
 
-  rewind(inputs);
+  check(fseek(inputs, 0, SEEK_SET) == 0, "no input");
   FILE* outputs = fopen("outputs.bin", "wb");
   for (int i = 0; i < kBuffers; ++i) {
     const unsigned char* data = at[i];

@@ -13,10 +13,12 @@ import numpy as np
 import onnx
 import pytest
 import sample_models
-from onnx_models import assert_close, onnx_runtime
+from onnx_models import assert_close, onnx_runtime, parse
 from sample_models import A, B
 from test_tflite_operators import weights_and_bias
 from tflite_models import Builder, run_litert
+
+import ferrule
 
 TINY = Path(__file__).parents[3] / "shared" / "tiny"
 CORES = ["cortex-m4", "cortex-m55"]
@@ -340,6 +342,44 @@ def test_a_plan_may_be_in_any_order(cli):
 def test_a_float_model(run, target):
     model, inputs = sample_models.residual_block(), {"image": sample_models.IMAGE}
     assert_close(run(saved(model), inputs, "--target", target), onnx_runtime(model, inputs))
+
+
+QUANTISED = {
+    "qdq": """
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        real = DequantizeLinear(planes, x_scale, x_zero)
+        filters = DequantizeLinear(w, w_scale)
+        sums = Conv<pads = [1, 0, 1, 0]>(real, filters)
+        steps = QuantizeLinear(sums, y_scale, y_zero)""",
+    "qlinear": """
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        steps = QLinearConv<pads = [1, 0, 1, 0]>(
+            planes, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero)""",
+}
+
+
+@pytest.mark.parametrize(("form", "target"), [("qdq", "cortex-m4"), ("qlinear", "cortex-m55")])
+def test_a_quantised_onnx_model_has_its_scales_in_the_header(cli, run, form, target):
+    random = np.random.default_rng(0)
+    weights = ", ".join(map(str, random.integers(-127, 128, 96)))
+    model = parse(f"""
+        g (int8[1, 6, 5, 4] x) => (int8[1, 240] y)
+        <float x_scale = {{0.5}}, int8 x_zero = {{-7}}, float w_scale = {{0.0078125}},
+         int8 w_zero = {{0}}, int8[8, 4, 3, 1] w = {{{weights}}}, int8 y_zero = {{11}}> {{
+            y_scale = Constant<value = float {{2.0}}>()
+            {QUANTISED[form]}
+            y = Flatten(steps)
+        }}""")
+    cli("compile", saved(model), "--target", target, "--name", "net", "-o", "net")
+    macros = dict(re.findall(r"#define NET_(\w+) \((.*)\)", Path("net/net.h").read_text()))
+    assert {key: float(value.rstrip("f")) for key, value in macros.items()} == {
+        "INPUT0_SCALE": 0.5,
+        "INPUT0_ZERO_POINT": -7,
+        "OUTPUT0_SCALE": 2,
+        "OUTPUT0_ZERO_POINT": 11,
+    }
+    inputs = {"x": random.integers(-128, 128, (1, 6, 5, 4), np.int8)}
+    np.testing.assert_array_equal(run("net", inputs), ferrule.compile(model).run(inputs))
 
 
 @needs_tiny
