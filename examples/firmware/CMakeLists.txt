@@ -20,7 +20,7 @@ set(model ${CMAKE_CURRENT_BINARY_DIR}/model)
 
 # The build fails if the model's arena does not fit in the RAM that is set aside for it.
 add_custom_command(
-  OUTPUT ${model}/digits.c ${model}/digits.h ${model}/digits_weights.h
+  OUTPUT ${model}/digits.c ${model}/digits.h ${model}/digits.weights.h
   COMMAND ${FERRULE} compile ${digits}/digits.onnx --emit c --name digits --target ${CORE}
           --ram-limit 32K -o ${model}
   DEPENDS ${FERRULE} ${digits}/digits.onnx

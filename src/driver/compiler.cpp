@@ -24,6 +24,7 @@ Graph import_model(std::span<const std::byte> model, const CompileOptions& optio
     import_options.constants.emplace(name,
                                      copy_tensor(tensor, fmt::format("the constant '{}'", name)));
   import_options.frees_batch = options.executor == Executor::Vm;
+  if (options.format == Format::C) import_options.unrolled_steps = kFirmwareSteps;
   return is_tflite(model) ? import_tflite(model, import_options)
                           : import_onnx(model, import_options);
 }

@@ -8,6 +8,7 @@
 #include "emit/firmware/files.hpp"
 #include "emit/firmware/text.hpp"
 #include "passes/fuse_layers.hpp"
+#include "passes/shape_for_layers.hpp"
 
 namespace ferrule {
 namespace {
@@ -34,8 +35,12 @@ Core core_of(const CompileOptions& options) {
 
 void require_firmware(const Graph& graph) {
   const std::vector<bool> live = live_nodes(graph);
-  require_static(graph, "its arena is fixed at compile time, and it has no virtual machine",
-                 "firmware");
+  require_static(
+      graph,
+      fmt::format(
+          "it needs fixed shapes, no branch or loop, and at most {} steps of a recurrent layer",
+          kFirmwareSteps),
+      "firmware");
   int64_t weight_bytes = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
@@ -102,6 +107,7 @@ CompiledModel compile_firmware(Graph graph, const CompileOptions& options,
   Dump dump(options.dump_ir);
   graph = prepare_graph(std::move(graph), {DType::I8, DType::I8, true}, options, dump);
   require_firmware(graph);
+  graph = split_concatenations(narrow_before_views(graph));
   const Fusion fusion = fuse_layers(graph);
   dump.step("fused", [&] { return to_string(graph, fusion); });
 

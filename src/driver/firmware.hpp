@@ -6,6 +6,9 @@
 
 namespace ferrule {
 
+/// Firmware has no loops over layers, so a recurrent layer is written out, up to so many steps.
+constexpr int64_t kFirmwareSteps = 128;
+
 /// Refuses the options that firmware has no use for, and a target or a name that it cannot have.
 void check_firmware_options(const CompileOptions& options);
 

@@ -30,6 +30,8 @@ struct ImportOptions {
   NamedNodes* tensors = nullptr;
   /// Leaves a TFLite model's batch free even if nothing else is. See docs/tflite.md.
   bool frees_batch = false;
+  /// A recurrent layer of at most so many steps is written out, and needs no loop.
+  int64_t unrolled_steps = 4;
 };
 
 }  // namespace ferrule

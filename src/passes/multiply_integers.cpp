@@ -142,9 +142,12 @@ struct Shifted {
   std::optional<Value> rest;
 };
 
-std::optional<Shifted> shift_right(const Product& product, const QuantizedFactor& w) {
+std::optional<Shifted> shift_right(const Product& product, const QuantizedFactor& w,
+                                   bool is_frugal) {
   if (w.range().fits(DType::I8))
     return Shifted{w.steps.dtype() == DType::I8 && !w.has_zero() ? w.steps : w.centred(DType::I8)};
+  // A depthwise filter is small, and the sums of its windows would be a tensor as large as its own.
+  if (is_frugal && product.columns() < kLeastColumns) return Shifted{w.centred(DType::I16)};
   const std::optional<Value> zero = product.for_each_sum(w.zero, product.rule().right);
   if (!zero) return std::nullopt;
   const int shift = shift_between(w.steps.dtype(), DType::I8);
@@ -175,7 +178,7 @@ Shifted shift_left(Product& product, const QuantizedFactor& x, DType type, bool 
 
 std::optional<Value> sum_in_integers(const Product& original, const QuantizedFactor& x,
                                      const QuantizedFactor& w, LeftTypes left_types) {
-  const std::optional<Shifted> right = shift_right(original, w);
+  const std::optional<Shifted> right = shift_right(original, w, left_types.is_frugal);
   if (!right) return std::nullopt;
   Product product = original;
   const bool is_small =

@@ -100,7 +100,7 @@ TEST_P(KernelsInC, RunUnderTheRuntime) {
       compile_c(example.graph, "cortex-m4", least_ram(example.graph, "cortex-m4"));
   const test::TemporaryFolder folder;
   model.save(folder.path());
-  std::filesystem::rename(folder / "model_graph.json", folder / "graph.json");
+  std::filesystem::rename(folder / "model.graph.json", folder / "graph.json");
   write_file(folder / "params.bin", formats::write_params({}));
   check_folder(
       folder, model, example,

@@ -110,6 +110,32 @@ TEST(Files, CopyOutputsThatNoLayerWrites) {
   EXPECT_EQ(find_fault_in_c(example, "c", Where::Host), std::nullopt);
 }
 
+TEST(Files, AreRightOrDoNotBuildUnderLooseFloats) {
+  CaseBuilder builder(0);
+  const test::TemporaryFolder folder;
+  compile_c(builder.finish({apply(Op::Round, {builder.input(DType::F32, {1})})}).graph, "c")
+      .save(folder.path());
+  write_file(folder / "main.c", R"c(
+#include "model.h"
+int main(void) { float x = 2.75f, y = 0; return model_run(&x, &y, 0) != 0 || y != 3; })c");
+  for (const char* flags :
+       {"-ffast-math", "-funsafe-math-optimizations", "-Ofast -fno-finite-math-only"})
+    EXPECT_THAT(outcome(folder, fmt::format("gcc {} -c model.c", flags)),
+                HasSubstr("compile this file without"));
+  EXPECT_EQ(outcome(folder, "clang-22 -O2 -ffast-math -fno-finite-math-only *.c && ./a.out"),
+            "no error");
+}
+
+TEST(Files, PassAFewTensorsToEachLayerOfAWideConcatenation) {
+  CaseBuilder builder(0);
+  std::vector<Value> parts;
+  for (int part = 0; part < 300; ++part) parts.push_back(builder.input(DType::I8, {2}));
+  const Case example = builder.finish({concat(parts, 0)});
+  const std::string source = compile_c(example.graph, "c").sources.at("model.c");
+  EXPECT_THAT(source, testing::AllOf(HasSubstr("in15"), testing::Not(HasSubstr("in16"))));
+  EXPECT_EQ(find_fault_in_c(example, "c", Where::Host), std::nullopt);
+}
+
 Graph graph_of(const Shape& shape, const std::function<Value(Value)>& body) {
   Graph graph;
   const Value x = graph.add_input("x", {DType::F32, shape});

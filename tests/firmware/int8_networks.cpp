@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/layers.hpp"
 #include "import/tflite/quantized.hpp"
 
 namespace ferrule::harness {
@@ -69,6 +70,17 @@ Activation Int8Network::convolution(const Activation& x, int64_t filters, int64_
   return convolution(x, filters, {along(1), along(2)}, groups);
 }
 
+Activation Int8Network::upsampling(const Activation& x, int64_t filters, int64_t taps) {
+  const Array weights = steps_of(random(), DType::I8, {x.steps.extent(3), filters, taps, taps});
+  const auto along = [&](int axis) {
+    return WindowAxis{x.steps.extent(axis) * 2, taps, 2, 1, (taps - 1) / 2};
+  };
+  const Value sums = biased(channels_last(
+      convolve_transposed(channels_first(centred(x)), cast(constant(graph(), weights), DType::I32),
+                          {along(1), along(2)})));
+  return encoded(tflite::rescale(sums, factors(filters, weights.size() / filters)));
+}
+
 Activation Int8Network::fully_connected(const Activation& x, int64_t columns) {
   const int64_t terms = product(x.steps.shape()).value();
   const Array weights = steps_of(random(), DType::I8, {terms, columns});
@@ -90,7 +102,7 @@ Activation Int8Network::any_layer(const Activation& x) {
   const int64_t filters = random().one_of({1, 2, 3, 4, 6, 8, 8, 11, 16, 16, 24, 32});
   const int64_t stride = random().one_of({1, 1, 2});
   const int64_t taps = random().one_of({1, 3, 3, 5});
-  switch (random().below(10)) {
+  switch (random().below(11)) {
     case 0:
     case 1: return convolution(x, filters, taps, stride);
     case 2: return convolution(x, filters, 1);
@@ -112,6 +124,7 @@ Activation Int8Network::any_layer(const Activation& x) {
       return {channels_last(pool(Op::Max, planes, window(planes, 2))), x.zero};
     }
     case 8: return {concat({x.steps, convolution(x, filters, taps).steps}, 3), x.zero};
+    case 9: return upsampling(x, std::min<int64_t>(filters, 8), random().between(2, 4));
     default: return fully_connected(x, filters);
   }
 }

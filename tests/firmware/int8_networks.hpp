@@ -20,6 +20,8 @@ class Int8Network : public CaseBuilder {
   /// A square window, padded to keep the size apart from the stride.
   Activation convolution(const Activation& x, int64_t filters, int64_t taps, int64_t stride = 1,
                          int64_t groups = 1);
+  /// A transposed convolution that doubles the height and the width.
+  Activation upsampling(const Activation& x, int64_t filters, int64_t taps);
   Activation fully_connected(const Activation& x, int64_t columns);
   Activation sum(const Activation& a, const Activation& b);
 

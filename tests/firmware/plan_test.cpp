@@ -1,5 +1,6 @@
 // The arena: outputs over their inputs, bands, and the limit.
 #include "emit/arena.hpp"
+#include "emit/firmware/turns.hpp"
 #include "graph/sequential.hpp"
 #include "tests/firmware/c_harness.hpp"
 #include "tests/firmware/int8_networks.hpp"
@@ -56,6 +57,58 @@ TEST(Plan, MeetsEveryLimitDownToTheLeast) {
     const CompiledModel model = compile_c(example.graph, "cortex-m4", limit);
     EXPECT_LE(model.summary.arena_bytes, limit);
     EXPECT_NO_THROW(check_outputs(example.graph, run_c(model, example, Where::Host), expected));
+  }
+}
+
+TEST(Plan, KeepsATransposedConvolutionInBytes) {
+  Int8Network network(0);
+  const Case example = network.finish({network.upsampling(network.image(15, 15, 8), 8, 4).steps});
+  // Its four phases, each with a row and a column to spare, and some scratch.
+  EXPECT_LE(compile_c(example.graph, "cortex-m4").summary.arena_bytes, 4 * 16 * 16 * 8 + 512);
+  EXPECT_EQ(find_fault_in_c(example, "cortex-m4", Where::Host), std::nullopt);
+}
+
+TEST(Plan, RunsALongSignalInAFewRows) {
+  Int8Network network(0);
+  Int8Network::Activation x = network.image(5001, 1, 4);
+  for (const int stride : {1, 2, 3}) x = network.convolution(x, 4, 3, stride);
+  const Case example = network.finish({x.steps});
+  EXPECT_LE(least_ram(example.graph, "cortex-m4"), 256);
+  EXPECT_EQ(find_fault_in_c(example, "cortex-m4", Where::Board, true), std::nullopt);
+}
+
+TEST(Plan, KnowsWhichRowsATablePicks) {
+  CaseBuilder builder(0);
+  const Value x = builder.input(DType::F32, {40, 8});
+  const Value wide = matmul(x, constant(builder.graph(), builder.array(DType::F32, {8, 32})));
+  std::vector<int64_t> picks;
+  for (int64_t row = 0; row < 60; ++row) picks.push_back((row * 2 / 3) ^ (row % 2));
+  const Case example =
+      builder.finish({take(wide, constant(builder.graph(), Array::of({60}, picks)), 0)});
+  EXPECT_LE(least_ram(example.graph, "c"), 3 * 32 * 4);
+  EXPECT_EQ(find_fault_in_c(example, "c", Where::Host, true), std::nullopt);
+}
+
+TEST(Turns, UnfoldToWhatTheyWere) {
+  for (const int seed : seeds(200)) {
+    Random random(seed);
+    const auto some = [&](int most) {
+      std::vector<uint8_t> turns(random.below(most));
+      for (uint8_t& turn : turns) turn = random.below(3);
+      return turns;
+    };
+    std::vector<uint8_t> all = some(10);
+    const std::vector<uint8_t> period = some(8);
+    for (int laps = random.below(100); laps-- > 0;) all = joined(all, period);
+    all = joined(all, some(10));
+
+    const auto [table, begin, end, repeats] = firmware::fold_turns(all);
+    std::vector<uint8_t> unfolded(table.begin(), table.begin() + begin);
+    for (int lap = 0; lap < repeats; ++lap)
+      unfolded.insert(unfolded.end(), table.begin() + begin, table.begin() + end);
+    unfolded.insert(unfolded.end(), table.begin() + end, table.end());
+    EXPECT_EQ(unfolded, all) << "seed " << seed;
+    EXPECT_LE(table.size(), 60) << "seed " << seed;
   }
 }
 

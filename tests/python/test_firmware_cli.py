@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import pytest
 import sample_models
-from onnx_models import assert_close, onnx_runtime, parse
+from onnx_models import assert_close, floats, model_of, onnx_runtime, parse
 from sample_models import A, B
 from test_tflite_operators import weights_and_bias
 from tflite_models import Builder, run_litert
@@ -342,6 +342,39 @@ def test_a_plan_may_be_in_any_order(cli):
 def test_a_float_model(run, target):
     model, inputs = sample_models.residual_block(), {"image": sample_models.IMAGE}
     assert_close(run(saved(model), inputs, "--target", target), onnx_runtime(model, inputs))
+
+
+def lstm(steps):
+    node = onnx.helper.make_node("LSTM", ["x", "w", "r"], ["y"], "memory", hidden_size=3)
+    inputs = {"x": floats(steps, 1, 2)}
+    weights = {"w": floats(1, 12, 2, seed=1), "r": floats(1, 12, 3, seed=2)}
+    return model_of([node], inputs, weights=weights), inputs
+
+
+def test_a_recurrent_layer_is_written_out_up_to_a_limit(run, cli_error):
+    model, inputs = lstm(20)
+    assert_close(run(saved(model), inputs, "--target", "cortex-m4"), onnx_runtime(model, inputs))
+    message = cli_error("compile", saved(lstm(129)[0]), "--target", "c", "-o", "out")
+    assert re.search("node 'memory'.* at most 128 steps of a recurrent layer", message)
+
+
+def test_a_depthwise_convolution_of_uint8_needs_no_arena(bench, run):
+    b = Builder(0, "uint8")
+    x = b.input([1, 16, 16, 8], name="image")
+    model = b.serialize(
+        b.op(
+            "DEPTHWISE_CONV_2D",
+            [x, *weights_and_bias(b, x, [1, 3, 3, 8], 3)],
+            b.result(),
+            strideH=1,
+            strideW=1,
+        )
+    )
+    Path("model.tflite").write_bytes(model)
+    assert bench("model.tflite", "--target", "cortex-m4")["arena_bytes"] == 16
+    np.testing.assert_array_equal(
+        run("model.tflite", b.feeds, "--target", "cortex-m55"), run_litert(model, b.feeds)
+    )
 
 
 QUANTISED = {

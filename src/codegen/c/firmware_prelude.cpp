@@ -48,11 +48,18 @@ typedef uint64_t ALIASED u64;
 constexpr std::string_view kExactFloats = R"c(
 /* The code relies on each operation being rounded as it is written, and on NaN and infinity. */
 #include <float.h>
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "compile this file without -ffast-math"
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "compile this file without -ffast-math, -Ofast or -funsafe-math-optimizations"
 #elif FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2
 #error "this file needs floats that are evaluated in their own precision"
 #elif defined(__clang__)
+/* No macro says whether those are on, so they are turned off. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-pragmas"
+#pragma float_control(precise, on)
+#pragma GCC diagnostic pop
+#pragma clang fp reassociate(off)
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=off")
@@ -62,7 +69,7 @@ constexpr std::string_view kExactFloats = R"c(
 constexpr std::string_view kWords = R"c(
 #if !defined(__GNUC__) || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "code for a Cortex-M needs gcc or clang, and a little-endian core; try --target c"
-#elif defined(__arm__) && defined(__ARM_FEATURE_DSP)
+#elif defined(__thumb2__) && defined(__ARM_FEATURE_DSP)
 #define DSP 1
 #else
 #define DSP 0

@@ -140,11 +140,18 @@ class CodeWriter {
 
   void write_band(c_backend::Source& out, const Step& step, const Texts& calls) const {
     Texts turns;
-    for (const int turn : step.turns) turns.push_back(std::to_string(turn));
+    for (const int turn : step.turns.table) turns.push_back(std::to_string(turn));
     out.line("/* The layers take turns, each to compute its next row. */");
     out.line("static const u8 turns[] = {};", initializer(turns, 2));
     out.line("u16 rows[{}] = {{0}};", calls.size());
-    out.block(fmt::format("ROLLED for (i32 turn = 0; turn < {}; ++turn)", turns.size()), [&] {
+    const auto& [table, begin, end, repeats] = step.turns;
+    const std::string heading =
+        repeats == 1
+            ? fmt::format("turn = 0; turn < {}; ++turn", table.size())
+            : fmt::format(
+                  "turn = 0, laps = {}; turn < {}; turn = turn == {} && --laps > 0 ? {} : turn + 1",
+                  repeats, table.size(), end - 1, begin);
+    out.block(fmt::format("ROLLED for (i32 {})", heading), [&] {
       out.line("const i32 row = rows[turns[turn]]++;");
       out.block("switch (turns[turn])", [&] {
         for (int i = 0; i < calls.size(); ++i) {

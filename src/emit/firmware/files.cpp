@@ -44,11 +44,11 @@ std::string write_source(const Firmware& firmware) {
 {prelude}
 #define AT(base, offset) ((void*)((u8*)(base) + (offset)))
 
-#include "{name}_weights.h"
+#include "{name}.weights.h"
 {functions}
 {run}
 #ifdef FERRULE_WITH_CRT
-#include "{name}_crt.h"
+#include "{name}.crt.h"
 #endif
 )c";
   const Code& code = firmware.code;
@@ -73,10 +73,10 @@ CompiledModel package(const Network& network, const Plan& plan) {
       {name + ".h", write_header(firmware)},
       {name + ".c", write_source(firmware)},
       {name + ".json", write_manifest(firmware)},
-      {name + "_crt.h", write_crt_module(firmware, model.graph_json)},
-      {name + "_graph.json", model.graph_json},
+      {name + ".crt.h", write_crt_module(firmware, model.graph_json)},
+      {name + ".graph.json", model.graph_json},
   };
-  model.sources[name + "_weights.h"] = fmt::format(
+  model.sources[name + ".weights.h"] = fmt::format(
       "/* A part of {}.c: the weights, in the order in which the layers read them. */\n{}", name,
       firmware.code.weights);
   return model;

@@ -22,11 +22,11 @@ std::string run_signature(const Network& network);
 /// N.json: the same facts and the plan, for tools.
 std::string write_manifest(const Firmware& firmware);
 
-/// N_graph.json and N_crt.h: the steps as a graph and as packed functions, for the C runtime.
+/// N.graph.json and N.crt.h: the steps as a graph and as packed functions, for the C runtime.
 std::string write_graph(const Firmware& firmware);
 std::string write_crt_module(const Firmware& firmware, const std::string& graph);
 
-/// All of those, with N.c and N_weights.h.
+/// All of those, with N.c and N.weights.h.
 CompiledModel package(const Network& network, const Plan& plan);
 
 }  // namespace ferrule::firmware

@@ -1,9 +1,10 @@
 #include "emit/firmware/steps.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "emit/firmware/lead.hpp"
-#include "loops/region.hpp"
+#include "schedule/micro/tables.hpp"
 #include "support/arithmetic.hpp"
 #include "support/parallel.hpp"
 
@@ -12,8 +13,11 @@ namespace {
 
 using Scope = loops::Buffer::Scope;
 
-/// A band's turns are a table in flash.
-constexpr int64_t kMaxRows = 1024;
+/// Of a layer, and of all the layers of a band. Each band that might be chosen is played through.
+constexpr int64_t kMaxRows = 1 << 15;
+constexpr int64_t kMaxTurns = 1 << 17;
+/// The bytes of flash that a band's order may take.
+constexpr size_t kMaxTable = 4096;
 
 int64_t count_rows(const Network::Tensor& tensor) {
   const std::optional<int> axis = micro::row_axis(shape_of(tensor.shape));
@@ -30,6 +34,44 @@ bool consumes(const Step& step, const Network::Tensor& tensor) {
 }
 
 int64_t aligned_down(int64_t lead) { return floor_div(lead, kAlignment) * kAlignment; }
+
+/// The values that a stage's indices take while it computes one row. An index that is looked up in
+/// weights, as a resize's is, takes only those of that row's entries.
+class RowBounds {
+ public:
+  RowBounds(const micro::Layer& layer, const Stage& stage, int axis)
+      : row_(Sym::axis(axis, stage.domain[axis])) {
+    std::set<int> seen;
+    for_each_node(stage.value, [&](const Expr& node) {
+      const auto* lookup = node.as<expr::Lookup>();
+      if (lookup == nullptr || lookup->variable.is_constant()) return;
+      const int number = lookup->variable.atom()->number;
+      // Copies of one lookup share its variable, but not its index.
+      if (!seen.insert(number).second) {
+        tables_.erase(number);
+      } else if (is_constant(layer, node.argument(0))) {
+        micro::Table table = tabulate(layer, node.argument(0));
+        if (table.leaves == Indices{row_}) tables_.emplace(number, std::move(table.values));
+      }
+    });
+  }
+
+  Interval of(const Sym& index, int64_t row) const {
+    return interval_of(index, [&](const Atom& leaf) {
+      if (is_leaf(row_, leaf)) return Interval{row, row};
+      const auto table =
+          leaf.kind == Atom::Kind::Variable ? tables_.find(leaf.number) : tables_.end();
+      if (table == tables_.end()) return Interval{0, leaf.extent() - 1};
+      const int64_t entry = std::clamp<int64_t>(element(table->second, row).as_integer(), 0,
+                                                leaf.extent().value() - 1);
+      return Interval{entry, entry};
+    });
+  }
+
+ private:
+  Sym row_;
+  std::map<int, Array> tables_;  ///< By the number of a lookup's variable.
+};
 
 }  // namespace
 
@@ -71,7 +113,8 @@ class Steps::Band {
     std::erase_if(step_.rings, [&](const auto& ring) {
       return ring.second >= count_rows(network_.tensors[ring.first]);
     });
-    if (step_.rings.empty()) return std::nullopt;
+    step_.turns = fold_turns(turns_);
+    if (step_.rings.empty() || step_.turns.table.size() > kMaxTable) return std::nullopt;
 
     for (int layer = step_.first; layer <= step_.last; ++layer) {
       step_.scratch_bytes = std::max(step_.scratch_bytes, rows(layer).scratch_bytes);
@@ -107,7 +150,7 @@ class Steps::Band {
       int64_t& kept = step_.rings.try_emplace(tensor, 1).first->second;
       kept = std::max(kept, next(network_.tensors[tensor].first) - ranges[row].first);
     }
-    step_.turns.push_back(layer - step_.first);
+    turns_.push_back(layer - step_.first);
     ++next(layer);
   }
 
@@ -116,7 +159,7 @@ class Steps::Band {
     if (network_.tensors[output].is_port) return;
     LeadFinder finder(network_.tensors[input].bytes());
     std::vector<int64_t> done(next_.size());
-    for (const uint8_t turn : step_.turns) {
+    for (const uint8_t turn : turns_) {
       const int layer = step_.first + turn;
       const int64_t row = done[turn]++;
       if (layer == writer) finder.store_below((row + 1) * row_bytes(network_.tensors[output]));
@@ -129,6 +172,7 @@ class Steps::Band {
   const Steps& steps_;
   const Network& network_;
   Step step_;
+  std::vector<uint8_t> turns_;
   std::vector<int64_t> next_;  ///< For each layer, the row that it computes next.
 };
 
@@ -182,12 +226,10 @@ std::optional<Steps::Rows> Steps::find_rows(int layer) const {
     const int64_t count = count_rows(network_.tensors[tensor]);
     auto& ranges = rows.reads.try_emplace(tensor, rows.count, RowRange{count, -1}).first->second;
     for (const Stage& stage : kernel.stages) {
-      Region region = Region::whole(stage.domain);
-      region.extents[axis] = 1;
+      const RowBounds bounds(source.definition, stage, axis);
       for (const expr::Read& read : reads_of(stage.value, buffer)) {
         for (int64_t row = 0; row < rows.count; ++row) {
-          region.origin[axis] = row;
-          const Interval range = range_of_index(along ? read.indices[*along] : 0, region);
+          const Interval range = bounds.of(along ? read.indices[*along] : 0, row);
           ranges[row] = {std::min(ranges[row].first, std::max<int64_t>(range.first.lowest(), 0)),
                          std::max(ranges[row].last, std::min(range.last.highest(), count - 1))};
         }
@@ -202,10 +244,12 @@ std::optional<Step> Steps::band(int first, int last) {
     rows_.resize(network_.layers.size());
     parallel_for(rows_.size(), [&](size_t i) { rows_[i] = find_rows(static_cast<int>(i)); });
   }
+  int64_t turns = 0;
   for (int layer = first; layer <= last; ++layer) {
     if (!rows_[layer]) return std::nullopt;
+    turns += rows_[layer]->count;
   }
-  return Band(*this, first, last).run();
+  return turns <= kMaxTurns ? Band(*this, first, last).run() : std::nullopt;
 }
 
 std::vector<micro::Routine> Steps::routines(const Step& step) const {

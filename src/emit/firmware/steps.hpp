@@ -8,6 +8,7 @@
 
 #include "emit/arena.hpp"
 #include "emit/firmware/network.hpp"
+#include "emit/firmware/turns.hpp"
 #include "schedule/micro/schedule.hpp"
 
 namespace ferrule::firmware {
@@ -19,8 +20,7 @@ struct Step {
   /// Its layers, both included.
   int first = 0;
   int last = 0;
-  /// In a band: whose next row each turn computes, counted from `first`.
-  std::vector<uint8_t> turns;
+  Turns turns;                        ///< Of a band, with its layers counted from `first`.
   std::map<TensorId, int64_t> rings;  ///< How many rows are kept.
   std::vector<Overlap> overlaps;      ///< Between tensors.
   int64_t scratch_bytes = 0;

@@ -92,8 +92,8 @@ Graph import_onnx(std::span<const std::byte> model, const ImportOptions& options
   onnx::check_operators(source, options.backends);
   Graph graph;
   onnx::TensorReader tensors(options.path);
-  const Values outputs = onnx::walk(graph, source, onnx::bind_inputs(graph, source, options),
-                                    tensors, options.backends, options.tensors);
+  const Values outputs =
+      onnx::walk(graph, source, onnx::bind_inputs(graph, source, options), tensors, options);
   if (outputs.empty()) fail("the model has no outputs");
   for (size_t i = 0; i < outputs.size(); ++i) {
     onnx::check_output(source.outputs[i], outputs[i]);

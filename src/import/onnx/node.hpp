@@ -39,6 +39,7 @@ class Node {
     Site& site;
     TensorReader& tensors;
     Expander expand;
+    int64_t unrolled_steps = 0;  ///< See ImportOptions.
   };
 
   /// What `decide` throws. It is no error: the walk catches it, and comes back with an answer.
@@ -53,6 +54,7 @@ class Node {
   Graph& graph() const { return context_.site.graph(); }
   KnownValues& known() const { return context_.site.known(); }
   int64_t opset() const { return opset_; }
+  int64_t unrolled_steps() const { return context_.unrolled_steps; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
   int output_count() const { return static_cast<int>(record_.outputs.size()); }
   bool wants_output(int position) const;

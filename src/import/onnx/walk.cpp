@@ -88,10 +88,12 @@ const Function& standard_function(const NodeRecord& record, int64_t opset) {
 
 class Walker {
  public:
-  Walker(const Model& model, TensorReader& tensors, const ExternalNodes& external)
+  Walker(const Model& model, TensorReader& tensors, const ExternalNodes& external,
+         int64_t unrolled_steps)
       : model_(model),
         tensors_(tensors),
         external_(external),
+        unrolled_steps_(unrolled_steps),
         budget_(kMaxExpandedNodes + model.body.nodes.size()) {}
 
   /// Builds all that remains of `frames`, and returns the outputs of the first.
@@ -189,7 +191,7 @@ class Walker {
       frames.back().precision = precision;
       return std::nullopt;
     }
-    const Node node({site, tensors_, expander(frame.scope, site)}, record, *opset,
+    const Node node({site, tensors_, expander(frame.scope, site), unrolled_steps_}, record, *opset,
                     precision.widened_inputs(), attributes);
     if (*opset < 6) node.ignore({"consumed_inputs"});  // A hint about memory.
     if (record.op.type == "If") return step_into_if(node, frames, site);
@@ -344,6 +346,7 @@ class Walker {
   const Model& model_;
   TensorReader& tensors_;
   const ExternalNodes& external_;
+  int64_t unrolled_steps_;
   size_t budget_;  // Of nodes, which forks and loops' bodies build more than once.
   std::map<const GraphRecord*, int> builds_;
   int forks_ = 0;
@@ -364,19 +367,19 @@ void check_opset(int64_t opset) {
 
 Values walk(Graph& graph, const Model& model,
             const std::vector<std::pair<std::string, Value>>& inputs, TensorReader& tensors,
-            const Backends* backends, NamedNodes* results) {
+            const ImportOptions& options) {
   std::vector<std::string> outputs;
   for (const Declaration& output : model.outputs) outputs.push_back(output.name);
   Frame frame{model.body.nodes, outputs, Scope(model)};
   for (const auto& [name, value] : inputs) frame.scope.bind(name, value);
-  if (results != nullptr) {
+  if (options.tensors != nullptr) {
     frame.observe = [&](const std::string& name, Value value) {
-      if (&value.graph() == &graph) results->emplace_back(name, value.id());
+      if (&value.graph() == &graph) options.tensors->emplace_back(name, value.id());
     };
   }
   Site site(graph);
-  const ExternalNodes external(model, backends, tensors, inputs);
-  Walker walker(model, tensors, external);
+  const ExternalNodes external(model, options.backends, tensors, inputs);
+  Walker walker(model, tensors, external, options.unrolled_steps);
   try {
     return walker.run({frame}, site);
   } catch (const Rejection& error) {

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "external/backends.hpp"
 #include "graph/region.hpp"
 #include "import/onnx/model.hpp"
 #include "import/onnx/tensors.hpp"
@@ -20,10 +19,9 @@ constexpr int kMaxBodyBuilds = 10'000;
 
 void check_opset(int64_t opset);
 
-/// Builds the model's nodes in `graph`, and returns its outputs. `results` are
-/// ImportOptions::tensors.
+/// Builds the model's nodes in `graph`, and returns its outputs.
 Values walk(Graph& graph, const Model& model,
             const std::vector<std::pair<std::string, Value>>& inputs, TensorReader& tensors,
-            const Backends* backends, NamedNodes* results = nullptr);
+            const ImportOptions& options);
 
 }  // namespace ferrule::onnx

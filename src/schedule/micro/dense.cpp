@@ -32,6 +32,7 @@ struct Product {
   int column = 0;
 };
 
+/// The last axis has the extent 1, and is the column of weights that have only one.
 std::optional<Product> match_product(const Emitter& out, const Sum& sum, const Indices& axes,
                                      const Region& region) {
   if (out.core == Core::Portable || sum.op != Op::Add || sum.term.dtype() != DType::I32 ||
@@ -59,9 +60,9 @@ std::optional<Product> match_product(const Emitter& out, const Sum& sum, const I
         !depends_on(product.left, axes[axis]))
       column = axis;
   }
-  if (!column) return std::nullopt;
-  product.column = *column;
-  std::erase(product.outer, *column);
+  if (!column && !product.outer.empty()) return std::nullopt;
+  product.column = column.value_or(product.rows.back());
+  std::erase(column ? product.outer : product.rows, product.column);
   return product;
 }
 
@@ -236,10 +237,12 @@ class Dense {
 }  // namespace
 
 bool emit_dense(Emitter& out, const Stage& stage, const Region& region) {
+  const Stage wider{stage.buffer, joined(stage.domain, {1}), stage.position, stage.value};
+  const Region all{joined(region.origin, {0}), joined(region.extents, {1})};
   const std::optional<Sum> sum = out.sum_of(stage);
   const std::optional<Product> product =
-      sum ? match_product(out, *sum, axes_of(stage.domain), region) : std::nullopt;
-  if (product) Dense(out, stage, region, *sum, *product).emit();
+      sum ? match_product(out, *sum, axes_of(wider.domain), all) : std::nullopt;
+  if (product) Dense(out, wider, all, *sum, *product).emit();
   return product.has_value();
 }
 

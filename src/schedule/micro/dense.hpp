@@ -6,7 +6,7 @@
 namespace ferrule::micro {
 
 /// Computes a region of a stage, if it sums products of small integers and int8 weights, and
-/// several columns of weights share each left factor. Otherwise it writes nothing and returns
+/// is not depthwise. Otherwise it writes nothing and returns
 /// false.
 bool emit_dense(Emitter& out, const Stage& stage, const Region& region);
 

@@ -36,10 +36,11 @@ Panels::Panels(Layer& layer, Core core, const Expr& weights, const Leaves& leave
                Range left, const std::function<int64_t(int64_t)>& term_at)
     : group_size_(Staging::group_size(core)),
       together_(core == Core::Helium ? 1 : 2),
-      columns_(leaves.column.atom()->extent().value()),
+      columns_(leaves.column.highest() + 1),
       groups_(ceil_div(product(extents_of_leaves(leaves.terms)).value(), group_size_)) {
-  const Array table = tabulate(layer, cast(weights, DType::I8),
-                               joined(joined(leaves.matrices, {leaves.column}), leaves.terms));
+  Indices all = joined(joined(leaves.matrices, {leaves.column}), leaves.terms);
+  std::erase(all, Sym(0));
+  const Array table = tabulate(layer, cast(weights, DType::I8), all);
   const std::span<const int8_t> source = table.elements<int8_t>();
   const int64_t terms = product(extents_of_leaves(leaves.terms)).value();
   const int64_t matrices = product(extents_of_leaves(leaves.matrices)).value();

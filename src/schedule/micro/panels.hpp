@@ -15,7 +15,7 @@ class Panels {
  public:
   struct Leaves {
     Indices matrices;
-    Sym column;
+    Sym column;  ///< 0 if there is only one.
     Indices terms;
   };
 

@@ -10,9 +10,6 @@
 namespace ferrule::onnx {
 namespace {
 
-/// A layer with at most this many steps is written out, and needs no loop.
-constexpr int64_t kMaxUnrolledSteps = 4;
-
 /// One step of one direction, in the graph where it is built.
 struct Step {
   Value input;    ///< [batch, gates * hidden]: the input's product, with the biases.
@@ -219,7 +216,7 @@ class Layer {
     const Operands operands = prepare(direction);
     Values state;
     for (int i = 0; i < cell_.states; ++i) state.push_back(initial_state(i, direction));
-    const bool is_short = length().is_constant() && length().value() <= kMaxUnrolledSteps;
+    const bool is_short = length().is_constant() && length().value() <= node_.unrolled_steps();
     Values results = is_short ? unrolled(operands, state) : looped(operands, state);
     if (!lengths_) return results;
     results[0] = where(less(iota(graph_, {length(), 1, 1}, 0), *lengths_), results[0], 0);
