@@ -358,6 +358,11 @@ def test_a_recurrent_layer_is_written_out_up_to_a_limit(run, cli_error):
     assert re.search("node 'memory'.* at most 128 steps of a recurrent layer", message)
 
 
+def test_the_stack_does_not_grow_with_the_layers(bench):
+    short, long = (bench(saved(lstm(n)[0]), "--target", "cortex-m4") for n in (16, 64))
+    assert long["stack_bytes"] <= short["stack_bytes"] + 64 < 1024
+
+
 def test_a_depthwise_convolution_of_uint8_needs_no_arena(bench, run):
     b = Builder(0, "uint8")
     x = b.input([1, 16, 16, 8], name="image")

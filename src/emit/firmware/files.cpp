@@ -13,11 +13,13 @@ std::string define_run(const Firmware& firmware) {
   std::vector<std::string> addresses(network.tensors.size());
   for (size_t id = 0; id < addresses.size(); ++id) {
     if (const auto& place = plan.places[id])
-      addresses[id] = fmt::format("AT(arena, {})", place->offset);
+      addresses[id] = fmt::format("AT(base, {})", place->offset);
   }
   c_backend::Source body;
   if (std::ranges::any_of(code.steps, &Code::StepFunction::can_fail)) body.line("int status;");
-  body.line("(void)arena;");
+  body.line("/* Otherwise a compiler keeps each address on the stack until its last use. */");
+  body.line("void* const volatile base = arena;");
+  body.line("(void)base;");
   for (size_t i = 0; i < network.inputs.size(); ++i) {
     addresses[network.inputs[i].tensor] = fmt::format("input{}", i);
     if (network.tensors[network.inputs[i].tensor].last < 0) body.line("(void)input{};", i);
@@ -28,7 +30,7 @@ std::string define_run(const Firmware& firmware) {
   for (size_t step = 0; step < code.steps.size(); ++step) {
     std::vector<std::string> arguments = select_items(addresses, code.steps[step].parameters());
     if (plan.steps[step].scratch_bytes > 0)
-      arguments.push_back(fmt::format("AT(arena, {})", plan.scratch_offsets[step]));
+      arguments.push_back(fmt::format("AT(base, {})", plan.scratch_offsets[step]));
     const std::string call = fmt::format("step_{}({})", step, fmt::join(arguments, ", "));
     code.steps[step].can_fail ? body.line("if ((status = {}) != 0) return status;", call)
                               : body.line("{};", call);
