@@ -1,6 +1,7 @@
 """What is installed: the libraries' symbols, the CMake package and the wheel."""
 
 import os
+import shlex
 import sys
 
 import pytest
@@ -88,7 +89,19 @@ def test_the_installed_runtime_finds_its_gpu_library(execute, prefix, digits, tm
     )
 
 
-@pytest.mark.slow
+def test_pkg_config_finds_both_libraries(execute, prefix, digits, tmp_path):
+    (folder,) = prefix.glob("lib*/**/pkgconfig")
+    found = execute(
+        "pkg-config", "--cflags", "--libs", "ferrule >= 0.1", "ferrule-compiler",
+        env={"PKG_CONFIG_PATH": str(folder)},
+    )  # fmt: skip
+    source, program = tmp_path / "user.cpp", tmp_path / "user"
+    source.write_text(USER_PROGRAM)
+    execute("c++", "-std=c++20", source, "-o", program, *shlex.split(found.stdout))
+    libraries = {"LD_LIBRARY_PATH": str(folder.parent)}
+    assert execute(program, digits, tmp_path / "a.so", env=libraries).stdout == "pixels\ncaught\n"
+
+
 def test_outside_projects_find_the_package(execute, root, prefix, digits, tmp_path):
     (tmp_path / "user").mkdir()
     (tmp_path / "user" / "CMakeLists.txt").write_text(USER_PROJECT)
