@@ -157,9 +157,9 @@ def load(
 
 
 def __getattr__(name: str) -> Any:
-    """`ferrule.backend` imports onnx, which nothing else needs."""
-    if name == "backend":
-        return importlib.import_module("ferrule.backend")
+    """`ferrule.backend` imports onnx, and `ferrule.ray` Ray, which nothing else needs."""
+    if name in ("backend", "ray"):
+        return importlib.import_module(f"ferrule.{name}")
     raise AttributeError(f"module 'ferrule' has no attribute '{name}'")
 
 
