@@ -10,20 +10,28 @@ namespace ferrule::harness {
 namespace {
 
 std::string build_and_run(const std::string& target, Where where) {
-  const std::string sources =
-      "-std=c99 -pedantic -Wall -Wextra -Wshadow -Werror model.c -include call.h "
-      "'" FERRULE_SOURCE_DIR "/tests/firmware/c_runner.c' -o program";
-  if (where == Where::Host)
-    return "cc -fsanitize=address,undefined -fno-sanitize-recover=all " + sources +
-           " && ASAN_OPTIONS=detect_leaks=0 ./program";
+  constexpr std::string_view kFlags = "-std=c99 -pedantic -Wall -Wextra -Wshadow -Werror";
+  constexpr std::string_view kRunner =
+      "-include call.h '" FERRULE_SOURCE_DIR "/tests/firmware/c_runner.c' -o program";
+  if (where == Where::Host) {
+    return fmt::format(
+        "cc -fsanitize=address,undefined -fno-sanitize-recover=all {} model.c {} && "
+        "ASAN_OPTIONS=detect_leaks=0 ./program",
+        kFlags, kRunner);
+  }
+  // The weights and the heap may outgrow the example's memories, so they share the board's largest.
+  constexpr uint32_t kWeightBytes = 6 << 20;
   const bool is_m55 = target == "cortex-m55";
+  const uint32_t memory = is_m55 ? 0x60000000 : 0x21000000;
+  const std::string gcc = fmt::format("arm-none-eabi-gcc -O3 -mcpu={} -mfloat-abi=hard {}",
+                                      is_m55 ? "cortex-m55" : "cortex-m4", kFlags);
   return fmt::format(
-      "arm-none-eabi-gcc -O3 -mcpu={} -mfloat-abi=hard --specs=rdimon.specs -DPOOL={} {} "
-      "'-T{root}/examples/firmware/board.ld' '{root}/examples/crt/board.c' && "
-      "timeout 60 qemu-system-arm -M {machine} -display none -semihosting -kernel program",
-      is_m55 ? "cortex-m55" : "cortex-m4", is_m55 ? "0x60000000" : "0x21000000", sources,
-      fmt::arg("root", FERRULE_SOURCE_DIR),
-      fmt::arg("machine", is_m55 ? "mps3-an547" : "mps2-an386"));
+      "{0} -c model.c && arm-none-eabi-objcopy --rename-section .rodata=.weights model.o && "
+      "{0} model.o {1} --specs=rdimon.specs -Wl,--section-start=.weights={2:#x} -DPOOL={3:#x} "
+      "'-T{4}/examples/firmware/board.ld' '{4}/examples/crt/board.c' && "
+      "timeout 60 qemu-system-arm -M {5} -display none -semihosting -kernel program",
+      gcc, kRunner, memory, memory + kWeightBytes, FERRULE_SOURCE_DIR,
+      is_m55 ? "mps3-an547" : "mps2-an386");
 }
 
 }  // namespace
