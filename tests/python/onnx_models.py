@@ -128,7 +128,12 @@ def fixed_axes(graph, name, rank):
         if node.op_type in ("GatherND", "ScatterND") and name in node.input[1:2]:
             return [rank - 1]
         stated = any(attribute.name == "kernel_shape" for attribute in node.attribute)
-        if node.op_type.startswith("Conv") and name in node.input[1:2] and not stated:
+        weights = node.input[3:4] if node.op_type == "QLinearConv" else node.input[1:2]
+        if (
+            node.op_type.removeprefix("QLinear").startswith("Conv")
+            and name in weights
+            and not stated
+        ):
             return range(2, rank)
     return []
 
