@@ -5,8 +5,10 @@ pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
 
 add_executable(
   ferrule_command
-  compile.cpp file_kind.cpp graph_view.cpp inspect.cpp main.cpp npy.cpp onnxruntime.cpp peak.cpp
-  process.cpp run.cpp session.cpp svg.cpp text.cpp timing.cpp verify.cpp
+  compile.cpp file_kind.cpp graph_view.cpp main.cpp model_report.cpp npy.cpp onnxruntime.cpp peak.cpp
+  process.cpp session.cpp source_report.cpp svg.cpp text.cpp
+  commands/bench.cpp commands/compile.cpp commands/inspect.cpp commands/profile.cpp commands/run.cpp
+  commands/verify.cpp
   firmware/firmware.cpp firmware/manifest.cpp firmware/memory_image.cpp firmware/plan_view.cpp
   firmware/report.cpp firmware/toolchain.cpp)
 target_link_libraries(
@@ -18,8 +20,9 @@ target_compile_definitions(
 # Unlike RUNPATH, an RPATH also holds where a sanitizer calls dlopen on the program's behalf.
 target_link_options(ferrule_command PRIVATE LINKER:--disable-new-dtags)
 # Flags and reports take no time to run, but their libraries take long to optimise.
-set_source_files_properties(inspect.cpp main.cpp timing.cpp firmware/manifest.cpp firmware/report.cpp
-                            PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(
+  main.cpp model_report.cpp source_report.cpp commands/bench.cpp commands/inspect.cpp
+  commands/profile.cpp firmware/manifest.cpp firmware/report.cpp PROPERTIES COMPILE_OPTIONS -O1)
 # These loops measure the machine, so they must be at their fastest in every kind of build.
 set_source_files_properties(
   peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast;-fno-sanitize=all")

@@ -1,4 +1,5 @@
-// The subcommands of `ferrule`, and what each is given. They report bad input by throwing Error.
+// The subcommands of `ferrule`, and what each is given. Each has a file in commands/. They report
+// bad input by throwing Error.
 #pragma once
 
 #include <cstdint>

@@ -12,6 +12,7 @@
 #include "ferrule/composite.hpp"
 #include "ferrule/verify.hpp"
 #include "tools/ferrule/commands.hpp"
+#include "tools/ferrule/file_kind.hpp"
 
 namespace ferrule::cli {
 
@@ -28,6 +29,9 @@ std::optional<std::string> leading_name(std::string_view value,
 
 /// Parses the values of --shape.
 std::map<std::string, std::vector<int64_t>> parse_shapes(const std::vector<std::string>& values);
+
+/// Throws if a flag is given that does not apply to this kind of source.
+void refuse_flag(bool is_given, std::string_view flag, const std::string& source, FileKind kind);
 
 /// Compiles, showing progress if standard error is a terminal.
 CompiledModel compile_source(const std::filesystem::path& path, const TargetArguments& target,

@@ -6,6 +6,8 @@
 #include <bit>
 #include <utility>
 
+#include "runtime/formats/message.hpp"
+
 namespace ferrule::cli {
 namespace {
 
@@ -55,7 +57,7 @@ std::string format_bytes(uint64_t bytes) {
 std::string describe_share(size_t calls, uint64_t weight_bytes,
                            std::optional<uint64_t> arena_bytes) {
   return fmt::format(
-      "{} call{}{} {} of weights{}", calls, calls == 1 ? "" : "s", arena_bytes ? "," : " and",
+      "{}{} {} of weights{}", counted(calls, "call"), arena_bytes ? "," : " and",
       format_bytes(weight_bytes),
       arena_bytes ? fmt::format(" and {} of tensors", format_bytes(*arena_bytes)) : "");
 }

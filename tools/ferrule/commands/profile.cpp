@@ -1,17 +1,11 @@
-// `ferrule bench` and `ferrule profile`.
+// `ferrule profile`.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <chrono>
-#include <functional>
 #include <map>
-#include <memory>
-#include <numeric>
 
 #include "runtime/formats/disassembly.hpp"
 #include "runtime/formats/files.hpp"
-#include "runtime/formats/message.hpp"
 #include "tools/ferrule/commands.hpp"
 #include "tools/ferrule/file_kind.hpp"
 #include "tools/ferrule/firmware/report.hpp"
@@ -19,40 +13,12 @@
 #include "tools/ferrule/peak.hpp"
 #include "tools/ferrule/session.hpp"
 #include "tools/ferrule/text.hpp"
+#include "tools/ferrule/timing.hpp"
 
 namespace ferrule::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
-
-constexpr Seconds kWarmUp{0.2};
-constexpr Seconds kMeasurement{2.0};
-constexpr size_t kLeastRuns = 10;
 constexpr size_t kNameWidth = 72;
-
-/// Calls `body` `runs` times, or for a measurement's length if that is zero. Runs that come first
-/// fault the weights in and wake the threads, and are not counted.
-void repeat(const auto& warm_up, size_t runs, const auto& body) {
-  const auto begin = Clock::now();
-  do {
-    warm_up();
-  } while (Clock::now() - begin < kWarmUp);
-  const auto end = Clock::now() + kMeasurement;
-  for (size_t done = 0; runs > 0 ? done < runs : done < kLeastRuns || Clock::now() < end; ++done) {
-    body();
-  }
-}
-
-/// The least of the sorted samples that `percent` of them do not exceed.
-double percentile(const std::vector<double>& sorted, size_t percent) {
-  return sorted[std::max<size_t>((sorted.size() * percent + 99) / 100, 1) - 1];
-}
-
-void print_heading(const TimingArguments& arguments, int threads, size_t runs) {
-  fmt::print("{}: {} on {}\n", printable(arguments.model.path), counted(runs, "run"),
-             counted(threads, "thread"));
-}
 
 /// A place in the model that calls a kernel. Its figures are sums over one run.
 struct Call {
@@ -204,53 +170,7 @@ void print_profile(const std::vector<Call>& calls, const Peak& peak) {
              peak.bytes_per_second / 1e9);
 }
 
-std::function<void()> one_run_of(const Session& session) {
-  if (const Firmware* firmware = session.firmware()) return firmware->load(session.views());
-  const Inputs inputs = session.inputs();
-  if (const Model* model = session.model()) return [=] { model->run(inputs); };
-
-  // A kernel writes into the same outputs each time, as it does for a framework.
-  const Kernel* kernel = session.kernel();
-  const auto results = std::make_shared<std::vector<Tensor>>(kernel->run(inputs));
-  std::vector<DLTensor> outputs;
-  for (const Tensor& result : *results) outputs.push_back(result.dlpack());
-  return [kernel, inputs, results, outputs] { kernel->run_into(inputs, outputs); };
-}
-
 }  // namespace
-
-void bench_command(const TimingArguments& arguments) {
-  const Session session(arguments.model, Session::Missing::Invent);
-  if (const Firmware* firmware = session.firmware(); firmware && firmware->board())
-    return print_firmware_cost(arguments, *firmware, firmware->measure(session.views()));
-  const int threads = session.visit([](const auto& either) { return either.threads(); });
-  const std::function<void()> run = one_run_of(session);
-
-  std::vector<double> samples;
-  repeat(run, arguments.runs, [&] {
-    const auto start = Clock::now();
-    run();
-    samples.push_back(Seconds(Clock::now() - start).count());
-  });
-  std::ranges::sort(samples);
-
-  constexpr std::array<std::pair<const char*, size_t>, 5> kPercentiles{
-      {{"min", 0}, {"p50", 50}, {"p90", 90}, {"p99", 99}, {"max", 100}}};
-  Json seconds;
-  for (const auto& [name, percent] : kPercentiles) seconds[name] = percentile(samples, percent);
-  seconds["mean"] =
-      std::reduce(samples.begin(), samples.end()) / static_cast<double>(samples.size());
-
-  if (arguments.json) {
-    return fmt::print(
-        "{}", to_text({{"runs", samples.size()}, {"threads", threads}, {"seconds", seconds}}));
-  }
-  std::vector<Row> rows;
-  for (const auto& item : seconds.items())
-    rows.push_back({item.key(), format_seconds(item.value())});
-  print_heading(arguments, threads, samples.size());
-  print_table("<>", rows);
-}
 
 void profile_command(const TimingArguments& arguments) {
   refuse_to_overwrite(arguments.model.path, arguments.trace);
