@@ -49,15 +49,3 @@ def measure(
         if cooldown_interval_ms > 0 and len(results) % repeats_to_cooldown == 0:
             time.sleep(cooldown_interval_ms / 1000)
     return BenchmarkResult(results)
-
-
-def timer(
-    function: Callable[..., object], repeat: int, number: int, min_repeat_ms: float
-) -> Callable[..., BenchmarkResult]:
-    """Times `function` on the arguments that it is called with, after one call to warm up."""
-
-    def evaluate(*args: object) -> BenchmarkResult:
-        function(*args)
-        return measure(lambda: function(*args), repeat, number, min_repeat_ms)
-
-    return evaluate

@@ -2,36 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ferrule import Error, GpuArray, _vm
-from ferrule._tvm_benchmark import BenchmarkResult, measure, timer
+from ferrule._tvm_benchmark import BenchmarkResult, measure
 from ferrule._tvm_devices import Device, check_devices
+from ferrule._tvm_executor import Executor
 from ferrule._tvm_values import NDArray, to_array, to_bytes, to_integer
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
 
-# What a script can ask for by name, as in module["run"].
-_FUNCTIONS = {
-    "get_input",
-    "get_input_index",
-    "get_input_info",
-    "get_num_inputs",
-    "get_num_outputs",
-    "get_output",
-    "load_params",
-    "run",
-    "set_input",
-    "set_input_zero_copy",
-    "set_output_zero_copy",
-    "share_params",
-}
 
-
-class GraphModule:
+class GraphModule(Executor):
     """A graph with tensors of its own: set the inputs, run, and read the outputs.
 
     Parameters are inputs too. A call that fails changes none of them. A module serves one thread at
@@ -41,6 +26,22 @@ class GraphModule:
         module: What lib["default"](device) gives. The two then share their tensors.
     """
 
+    _NOUN = "graph module"
+    _FUNCTIONS = (
+        "get_input",
+        "get_input_index",
+        "get_input_info",
+        "get_num_inputs",
+        "get_num_outputs",
+        "get_output",
+        "load_params",
+        "run",
+        "set_input",
+        "set_input_zero_copy",
+        "set_output_zero_copy",
+        "share_params",
+    )
+
     def __init__(self, module: GraphModule | _vm.Graph) -> None:
         graph = module._graph if isinstance(module, GraphModule) else module
         if not isinstance(graph, _vm.Graph):
@@ -49,10 +50,6 @@ class GraphModule:
         self._inputs = graph.inputs()
         self._output_names = [name for name, _, _ in graph.outputs()]
         self._indexes = {name: index for index, (name, _, _) in enumerate(self._inputs)}
-
-    @property
-    def module(self) -> Self:
-        return self
 
     def set_input(self, key: int | str | None = None, value: Any = None, **params: Any) -> None:
         """Copies in one input by index or name, and any by keyword.
@@ -149,28 +146,10 @@ class GraphModule:
             call, repeat, number, min_repeat_ms, cooldown_interval_ms, repeats_to_cooldown
         )
 
-    def time_evaluator(
-        self,
-        func_name: str,
-        dev: Device,
-        number: int = 10,
-        repeat: int = 1,
-        min_repeat_ms: float = 0,
-    ) -> Callable[..., BenchmarkResult]:
-        """A function that times one of the module's, as benchmark() does."""
-        check_devices(dev)
-        return timer(self[func_name], repeat, number, min_repeat_ms)
-
     def get_function(self, name: str) -> Callable[..., Any]:
-        """One of the methods above, by its name."""
-        if name not in _FUNCTIONS:
-            raise Error(f"the graph module has no function {name!r}")
         if name == "get_input_info":
             return lambda: dict(zip(("shape", "dtype"), self.get_input_info(), strict=True))
-        function: Callable[..., Any] = getattr(self, name)
-        return function
-
-    __getitem__ = get_function
+        return super().get_function(name)
 
     def __repr__(self) -> str:
         return f"<ferrule.tvm.GraphModule with the inputs {', '.join(self.get_input_info()[0])}>"

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ferrule import Error, GpuArray, Limits, Model, _vm
-from ferrule._tvm_benchmark import BenchmarkResult, measure, timer
+from ferrule._tvm_benchmark import BenchmarkResult, measure
 from ferrule._tvm_devices import Device, check_devices
 from ferrule._tvm_executable import Executable, Module
+from ferrule._tvm_executor import Executor
 from ferrule._tvm_values import ADT, NDArray, from_value, to_integer, to_value
 
-_FUNCTIONS = {"get_input_index", "invoke", "invoke_stateful", "set_input", "set_one_input"}
 
-
-class VirtualMachine:
+class VirtualMachine(Executor):
     """Runs an executable as it is now.
 
     Threads may call run() and invoke() at once, if each passes its own arguments. Both release the
@@ -29,6 +28,9 @@ class VirtualMachine:
         threads: The threads of one call. None takes all that the process may use.
         limits: What one call may take.
     """
+
+    _NOUN = "virtual machine"
+    _FUNCTIONS = ("get_input_index", "invoke", "invoke_stateful", "set_input", "set_one_input")
 
     def __init__(
         self,
@@ -158,31 +160,6 @@ class VirtualMachine:
             cooldown_interval_ms,
             repeats_to_cooldown,
         )
-
-    @property
-    def module(self) -> Self:
-        return self
-
-    def get_function(self, name: str) -> Callable[..., Any]:
-        """A method by its name, as in vm.module["invoke"]."""
-        if name not in _FUNCTIONS:
-            raise Error(f"the virtual machine has no function {name!r}")
-        function: Callable[..., Any] = getattr(self, name)
-        return function
-
-    __getitem__ = get_function
-
-    def time_evaluator(
-        self,
-        func_name: str,
-        dev: Device,
-        number: int = 10,
-        repeat: int = 1,
-        min_repeat_ms: float = 0,
-    ) -> Callable[..., BenchmarkResult]:
-        """A function that times one of those, as in time_evaluator("invoke", dev)("main")."""
-        check_devices(dev)
-        return timer(self[func_name], repeat, number, min_repeat_ms)
 
 
 def _outputs_of(result: Any) -> list[Any]:
