@@ -8,11 +8,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from gpu_check.descriptions import ASSIGNMENTS, Json, attributes_of, operands_of
 from numpy.typing import NDArray
 
-Json = dict[str, Any]
-
-ASSIGNMENTS = {"Assign", "InplaceAssign"}
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Add": jnp.add,
     "AddN": lambda *terms: functools.reduce(operator.add, terms),
@@ -35,14 +33,6 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Sub": jnp.subtract,
     "Tanh": jnp.tanh,
 }
-
-
-def operands_of(node: Json) -> list[Json]:
-    return [tensor for group in node["input_desc"] or [] for tensor in group]
-
-
-def attributes_of(op: Json) -> Json:
-    return {item["name"]: item["value"] for item in op["attr"] or []}
 
 
 def as_declared(x: Any, tensor: Json) -> Any:

@@ -12,13 +12,12 @@ import numpy.typing as npt
 import onnx
 import report
 from footprint import peak_resident_bytes
-from latency import WrongResultError
+from latency import MAX_ERROR, WrongResultError
 from onnx import TensorProto, helper
 
 import ferrule
 
 MAX_RATIO = 2
-MAX_ERROR = 1e-4
 ROWS = 4
 
 Floats = npt.NDArray[np.float32]

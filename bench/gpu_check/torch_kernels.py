@@ -10,9 +10,8 @@ from typing import Any
 
 import torch
 
-Json = dict[str, Any]
+from .descriptions import ASSIGNMENTS, Json, attributes_of, operands_of
 
-ASSIGNMENTS = {"Assign", "InplaceAssign"}
 ELEMENTWISE = {
     "Add": "add",
     "ElemAny": "any",
@@ -34,14 +33,6 @@ ELEMENTWISE = {
     "Sub": "sub",
     "Tanh": "tanh",
 }
-
-
-def operands_of(node: Json) -> list[Json]:
-    return [tensor for group in node["input_desc"] or [] for tensor in group]
-
-
-def attributes_of(op: Json) -> Json:
-    return {item["name"]: item["value"] for item in op["attr"] or []}
 
 
 def fit(x: torch.Tensor, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
