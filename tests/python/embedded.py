@@ -4,15 +4,14 @@ import ctypes
 import json
 import subprocess
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
-from pathlib import Path
 
 import numpy as np
+from suite import BUILD, ROOT
 
-import ferrule
 from ferrule import tvm
 
-LIBRARIES = Path(ferrule.__file__).parents[2] / "lib"
-INCLUDE = Path(__file__).parents[2] / "include"
+LIBRARIES = BUILD / "lib"
+INCLUDE = ROOT / "include"
 
 
 # DLPack's code and bits for the types that NumPy's letters do not describe.

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from embedded import blank_outputs, describe_outputs, read_outputs
+from suite import BUILD
 
 import ferrule
 from ferrule import tvm
 
-RUNNERS = Path(ferrule.__file__).parents[2] / "tests"
+RUNNERS = BUILD / "tests"
 
 
 def execute(folder, command, *paths):

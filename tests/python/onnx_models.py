@@ -1,22 +1,19 @@
 """Builds small ONNX models, and runs them through Ferrule and through ONNX Runtime."""
 
-import os
 import random
 import re
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper, parser
+from suite import EVERYTHING, ROOT
 
 import ferrule
 
-EVERYTHING = os.environ.get("FERRULE_TEST_ALL") == "1"
-
 
 def documented_operators():
-    text = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    text = (ROOT / "docs" / "operators.md").read_text()
     return set(re.findall(r"`(\w+)`", text.partition("## In onnx")[2].partition("##")[0]))
 
 
@@ -186,6 +183,10 @@ def assert_close(actual, expected, rtol=1e-4, atol=1e-5):
 
 def assert_same(actual, expected):
     assert_close(actual, expected, rtol=0, atol=0)
+
+
+def refused(message):
+    return pytest.raises(ferrule.Error, match=message)
 
 
 def refusal(source, **options):

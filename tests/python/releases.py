@@ -16,10 +16,10 @@ from pathlib import Path
 
 import onnx
 import sample_models
+from suite import BUILD, ROOT
 
 import ferrule
 
-ROOT = Path(__file__).parents[2]
 RELEASES = ROOT / "tests" / "releases"
 LIBRARIES = ["runtime.so", "micro.so", "compiler.so", "crt.a"]
 MODULES = ["", ".backend", ".external", ".tvm", ".tvm.nd", ".tvm.error", ".tvm.runtime"]
@@ -37,7 +37,7 @@ def symbols():
     """Those of each library that a public header declares."""
     headers = "".join(path.read_text() for path in (ROOT / "include").rglob("*.h*"))
     declared = set(re.findall(r"\w+", headers))
-    folder = Path(ferrule.__file__).parents[2] / "lib"
+    folder = BUILD / "lib"
     found = {}
     for library in LIBRARIES:
         table = "--dynamic" if library.endswith(".so") else "--extern-only"

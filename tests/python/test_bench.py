@@ -3,17 +3,17 @@
 import importlib.util
 import re
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import onnx
 import pytest
 import sample_models
+from suite import ROOT
 
 import ferrule
 
-BENCH = Path(__file__).parents[2] / "bench"
+BENCH = ROOT / "bench"
 sys.path.append(str(BENCH))
 
 import chart  # noqa: E402

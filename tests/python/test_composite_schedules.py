@@ -1,15 +1,14 @@
 """Descriptions of many shapes, whose values are exact, and the scratch memory that they take."""
 
-import os
-
 import numpy as np
 import pytest
 from descriptions import description, like, op, random, single
 from random_descriptions import Writer
+from suite import EVERYTHING
 
 import ferrule
 
-SCALE = 10 if os.environ.get("FERRULE_TEST_ALL") == "1" else 1
+SCALE = 10 if EVERYTHING else 1
 
 
 def whole_numbers(*shape, seed=0):

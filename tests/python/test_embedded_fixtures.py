@@ -2,24 +2,20 @@
 
 import json
 import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
 from embedded import Micro, MicroError, run_on_crt, run_on_micro
+from tvm_cases import GRAPHS, STORE, check_arrays, each_of, inputs_of, needs_cases
+from tvm_files import KERNELS
 
-SHARED = Path(__file__).parents[3] / "shared" / "tvm"
-KERNELS = Path(__file__).with_name("graph_fixture_kernels.c")
-FOLDERS = sorted(SHARED.glob("fixtures*/graph_*"))
 # These need what only their own libraries hold, or a function of the full runtime.
 CANNOT_RUN = ("graph_linked_params", "graph_extern_call")
 
-pytestmark = pytest.mark.skipif(not FOLDERS, reason="../shared/tvm is absent")
+pytestmark = needs_cases
 
 
 def fixtures(*left_out):
-    folders = [folder for folder in FOLDERS if folder.name not in left_out]
-    return pytest.mark.parametrize("folder", folders, ids=lambda p: f"{p.parent.name}/{p.name}")
+    return each_of([folder for folder in GRAPHS if folder.name not in left_out])
 
 
 @pytest.fixture(scope="module")
@@ -35,21 +31,10 @@ def built(execute, tmp_path_factory):
     return folder
 
 
-def inputs_of(folder):
-    return dict(np.load(folder / "inputs.npz"))
-
-
-def check(outputs, folder):
-    case = json.loads((folder / "case.json").read_text())
-    expected = np.load(folder / "expected.npz")
-    for output, name in zip(outputs, case["result"], strict=True):
-        np.testing.assert_allclose(output, expected[name], case["tolerance"], strict=True)
-
-
 @fixtures(*CANNOT_RUN)
 @pytest.mark.parametrize("library", ["variables.so", "by_name.so"])
 def test_micro_gives_tvms_result(folder, library, built):
-    check(run_on_micro(folder, inputs_of(folder), built / library), folder)
+    check_arrays(run_on_micro(folder, inputs_of(folder), built / library), folder)
 
 
 @fixtures()
@@ -59,7 +44,7 @@ def test_micro_parses_every_graph(folder, built):
 
 
 def test_micro_names_a_function_that_it_lacks(built):
-    folder = SHARED / "fixtures" / "graph_extern_call"
+    folder = STORE / "fixtures" / "graph_extern_call"
     with pytest.raises(MicroError, match=r"calls 'tvm\.contrib\.sort\.argsort', which only"):
         run_on_micro(folder, inputs_of(folder), built / "variables.so")
 
@@ -82,4 +67,4 @@ def test_crt_gives_tvms_result(folder, built, tmp_path):
         static const TVMModule module = {{&registry}};
         const TVMModule* TVMSystemLibEntryPoint(void) {{ return &module; }}
     """)
-    check(run_on_crt(tmp_path, inputs_of(folder), "registry.c", built / "by_name.o"), folder)
+    check_arrays(run_on_crt(tmp_path, inputs_of(folder), "registry.c", built / "by_name.o"), folder)

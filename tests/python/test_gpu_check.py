@@ -6,16 +6,15 @@ import os
 import re
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from test_composite_cases import SPEED, oracle  # noqa: F401
+from composite_cases import SPEED, load_oracle
+from suite import ROOT
 
-ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "bench"))
 
-from gpu_check import cases  # noqa: E402
+from gpu_check import cases
 
 needs_torch = pytest.mark.skipif(
     importlib.util.find_spec("torch") is None, reason="torch is in requirements/models.txt"
@@ -86,10 +85,11 @@ def test_every_group_with_its_peer(execute, tmp_path):
 @pytest.mark.slow
 @needs_torch
 @pytest.mark.parametrize("source", SPEED, ids=lambda path: path.stem)
-def test_the_peer_computes_each_description(oracle, source):  # noqa: F811
+def test_the_peer_computes_each_description(source):
     import torch
     from gpu_check.torch_kernels import function_of
 
+    oracle = load_oracle()
     description = json.loads(source.read_text())
     before = oracle.make_inputs(description, 0)
     inputs = [torch.tensor(array) for array in before]

@@ -1,11 +1,10 @@
 """The direction of includes between folders, as docs/architecture.md gives it."""
 
 import re
-from pathlib import Path
 
 import pytest
+from suite import ROOT
 
-ROOT = Path(__file__).parents[2]
 INCLUDE = re.compile(r'^\s*#\s*include\s+["<]([^">]+)[">]', re.MULTILINE)
 
 COMPILER = [

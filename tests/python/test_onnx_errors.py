@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnx.helper import make_node
-from onnx_models import EVERYTHING, Case, declare, f32, floats, i64, model_of, refusal, sample
+from onnx_models import Case, declare, f32, floats, i64, model_of, refusal, sample
+from suite import EVERYTHING
 
 import ferrule
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx_models import EVERYTHING
 from random_models import RandomModel, find_fault, finite
+from suite import EVERYTHING
 
 
 @pytest.mark.parametrize("seed", range(3000 if EVERYTHING else 60))

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx_models import EVERYTHING, Case, assert_same
+from onnx_models import Case, assert_same
+from suite import EVERYTHING
 
 import ferrule
 

@@ -7,18 +7,10 @@ import numpy as np
 import onnx
 import pytest
 from c_backend import c_backend
-from onnx_models import (
-    EVERYTHING,
-    all_nodes,
-    assert_agrees,
-    assert_close,
-    f32,
-    floats,
-    i64,
-    onnx_runtime,
-)
+from onnx_models import all_nodes, assert_agrees, assert_close, f32, floats, i64, onnx_runtime
+from random_programs import Program
 from split_models import BRANCH, CACHE, LOOP, SEQUENCE, TOP, layers
-from test_onnx_random_control import Program
+from suite import EVERYTHING
 
 import ferrule
 from ferrule import tvm

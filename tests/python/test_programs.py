@@ -1,22 +1,18 @@
 """Programs from the C++ builder give the results that TVM stored for programs of the same kinds."""
 
-import json
 import subprocess
 import zlib
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx.helper import make_node
 from onnx_models import model_of
+from tvm_cases import EXECUTABLES, check_value, each_of, facts_of, inputs_of, needs_cases
 
 from ferrule import tvm
 
-SHARED = Path(__file__).parents[3] / "shared" / "tvm"
-CASES = sorted(path.parent for path in SHARED.glob("fixtures*/vm_*/case.json"))
-
-pytestmark = pytest.mark.skipif(not CASES, reason="TVM's stored cases are absent")
+pytestmark = needs_cases
 
 
 def stored_weights(case):
@@ -44,27 +40,16 @@ def programs(tmp_path_factory):
     return folder
 
 
-def assert_result(value, structure, expected, tolerance):
-    if isinstance(structure, str):
-        np.testing.assert_allclose(
-            value.numpy(), expected[structure], tolerance, tolerance, strict=True
-        )
-        return
-    assert value.tag == structure["tag"]
-    for field, part in zip(value, structure["fields"], strict=True):
-        assert_result(field, part, expected, tolerance)
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.parent.name}/{case.name}")
-def test_a_program_gives_the_stored_result(programs, case, tmp_path):
-    facts = json.loads((case / "case.json").read_text())
-    executable = tvm.Executable(tvm.load_module(programs / f"{case.name}.so"))
-    if case.name == "vm_late_bound":
+@each_of(EXECUTABLES)
+def test_a_program_gives_the_stored_result(programs, folder, tmp_path):
+    facts = facts_of(folder)
+    executable = tvm.Executable(tvm.load_module(programs / f"{folder.name}.so"))
+    if folder.name == "vm_late_bound":
         executable.move_late_bound_consts(tmp_path / "consts.bin", byte_limit=128)
         executable = tvm.Executable.load_exec(*executable.save())
         executable.load_late_bound_consts(tmp_path / "consts.bin")
 
-    inputs = np.load(case / "inputs.npz")
+    inputs = inputs_of(folder)
     devices = [tvm.Device(kind, 0) for kind in facts["device_types"]]
     result = tvm.VirtualMachine(executable, devices).run(*(inputs[k] for k in facts["inputs"]))
-    assert_result(result, facts["result"], np.load(case / "expected.npz"), facts["tolerance"])
+    check_value(result, folder, atol=facts["tolerance"])

@@ -1,17 +1,24 @@
 """TFLite files as users meet them: whole models, their inputs, the command, and damage."""
 
 import json
-import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
-from tflite_models import Builder, assert_agrees, check, run_litert, schema
+from suite import EVERYTHING
+from tflite_models import (
+    TINY,
+    Builder,
+    assert_agrees,
+    check,
+    classifier,
+    needs_tiny,
+    run_litert,
+    schema,
+)
 
 import ferrule
 
-TINY = Path(__file__).parents[3] / "shared" / "tiny"
 TINY_MODELS = [
     "ad01_int8",
     "kws_ref_model",
@@ -19,38 +26,13 @@ TINY_MODELS = [
     "pretrainedResnet_quant",
     "vww_96_int8",
 ]
-STEPS = {"strideH": 1, "strideW": 1}
-
-
-def classifier(signature=(-1, 8, 8, 3)):
-    """A residual block, a pool and a softmax, in int8."""
-    b = Builder(0, "int8")
-    x = b.input([1, 8, 8, 3], encoding=(0.03125, -3), signature=list(signature), name="image")
-
-    def layer(shape, axis, scale):
-        scales = b.rng.uniform(scale, 2 * scale, shape[axis])
-        weights = b.constant(b.rng.integers(-127, 128, shape), "int8", (scales, 0), axis)
-        return weights, b.constant(b.integers(shape[axis], -99, 99), "int32", (scales, 0))
-
-    first = b.op("CONV_2D", [x, *layer([8, 3, 3, 3], 0, 0.001)], b.result(), **STEPS)
-    second = b.op("DEPTHWISE_CONV_2D", [first, *layer([1, 3, 3, 8], 3, 0.002)], b.result(), **STEPS)
-    total = b.op("ADD", [first, second], b.result(), fusedActivationFunction=1)
-    pooled = b.op("MAX_POOL_2D", [total], strideH=2, strideW=2, filterHeight=3, filterWidth=3)
-    means = b.op("MEAN", [pooled, [1, 2]], b.result(), keepDims=True)
-    rows = b.op("RESHAPE", [means, [-1, 8]])
-    logits = b.op(
-        "FULLY_CONNECTED", [rows, *layer([5, 8], 0, 0.003)], b.result(), keepNumDims=False
-    )
-    shares = b.tensor("int8", [1, 5], (1 / 256, -128), name="shares")
-    b.graph.outputs = [b.op("SOFTMAX", [logits], shares, beta=1.0).index, logits.index]
-    return b
 
 
 def images(*shape):
     return {"image": Builder().random(shape, "int8")}
 
 
-@pytest.mark.skipif(not TINY.is_dir(), reason="../shared/tiny is absent")
+@needs_tiny
 @pytest.mark.parametrize("name", TINY_MODELS)
 def test_the_models_of_mlperf_tiny(name):
     path = TINY / f"{name}.tflite"
@@ -283,7 +265,7 @@ def test_mutated_files_compile_or_are_refused():
     source = np.frombuffer(classifier().serialize(), np.uint8)
     rng = np.random.default_rng(0)
     outcomes = set()
-    for _ in range(5000 if os.environ.get("FERRULE_TEST_ALL") == "1" else 150):
+    for _ in range(5000 if EVERYTHING else 150):
         mutant = source.copy()
         places = rng.integers(len(source), size=6)
         mutant[places] = rng.choice([0, 1, 2, 3, 4, 8, 127, 128, 255], len(places))

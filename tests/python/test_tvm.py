@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from onnx import helper
-from onnx_models import floats, model_of
+from onnx_models import floats, model_of, refused
 from tvm_files import bytecode
 
 import ferrule
@@ -64,10 +64,6 @@ def model(source):
 def check(executable):
     result = tvm.VirtualMachine(executable, tvm.cpu()).run(X)
     np.testing.assert_allclose(result.numpy(), X @ WEIGHTS, atol=1e-5)
-
-
-def refused(message):
-    return pytest.raises(ferrule.Error, match=message)
 
 
 def test_arguments_go_by_position_or_name(machine):

@@ -7,17 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tvm_cases import EXECUTABLES, STORE, check_arrays, check_value, each_of, inputs_of, needs_cases
 
 import ferrule
 from ferrule import tvm
 
-SHARED = Path(__file__).parents[3] / "shared" / "tvm"
-FOLDERS = sorted(SHARED.glob("fixtures*/vm_*"))
-
-pytestmark = pytest.mark.skipif(not FOLDERS, reason="../shared/tvm is absent")
-each_fixture = pytest.mark.parametrize(
-    "folder", FOLDERS, ids=lambda path: f"{path.parent.name}/{path.name}"
-)
+pytestmark = needs_cases
 
 
 @pytest.fixture(scope="module")
@@ -49,23 +44,10 @@ def load(folder, lib=None):
 
 
 def check(machine, folder):
-    case = json.loads((folder / "case.json").read_text())
-    expected = np.load(folder / "expected.npz")
-
-    def compare(result, structure):
-        if isinstance(structure, str):
-            np.testing.assert_allclose(
-                result.numpy(), expected[structure], case["tolerance"], strict=True
-            )
-        else:
-            assert result.tag == structure["tag"]
-            for field, part in zip(result, structure["fields"], strict=True):
-                compare(field, part)
-
-    compare(machine.run(**np.load(folder / "inputs.npz")), case["result"])
+    check_value(machine.run(**inputs_of(folder)), folder)
 
 
-@each_fixture
+@each_of(EXECUTABLES)
 def test_gives_tvms_result(folder, kernels):
     executable = load(folder, kernels)
     if (folder / "consts.bin").exists():
@@ -75,19 +57,15 @@ def test_gives_tvms_result(folder, kernels):
     check(tvm.VirtualMachine(executable, tvm.cpu()), folder)
 
 
-@each_fixture
+@each_of(EXECUTABLES)
 def test_runs_as_a_model(folder, link, tmp_path):
     for path in [link("copy.so"), *folder.glob("*.ro"), *folder.glob("consts.bin")]:
         shutil.copyfile(path, tmp_path / path.name)
-    (results,) = ferrule.load(tmp_path).run(dict(np.load(folder / "inputs.npz")))
-    tolerance = json.loads((folder / "case.json").read_text())["tolerance"]
-    expected = np.load(folder / "expected.npz")
-    assert len(results) == len(expected)
-    for index, result in enumerate(results):
-        np.testing.assert_allclose(result, expected[f"out{index}"], tolerance, strict=True)
+    (results,) = ferrule.load(tmp_path).run(inputs_of(folder))
+    check_arrays(results, folder)
 
 
-@each_fixture
+@each_of(EXECUTABLES)
 def test_saves_the_same_bytes_and_sees_the_same_code(folder, cli):
     executable = load(folder)
     assert executable.save() == ((folder / "code.ro").read_bytes(), None)
@@ -105,20 +83,20 @@ def test_saves_the_same_bytes_and_sees_the_same_code(folder, cli):
 
 def test_tvms_loop_runs_a_million_turns_in_a_few_kilobytes(kernels):
     limits = ferrule.Limits(max_call_depth=2, max_memory_bytes=8192)
-    for folder in SHARED.glob("fixtures*/vm_while_loop"):
+    for folder in STORE.glob("fixtures*/vm_while_loop"):
         machine = tvm.VirtualMachine(load(folder, kernels), tvm.cpu(), limits=limits)
         assert machine.run(1_000_000, np.float32([1, 2, 0])).numpy().tolist() == [1e6, 2e6, 0]
 
 
 def test_runaway_recursion_stops_and_the_machine_still_runs(kernels):
-    machine = tvm.VirtualMachine(load(SHARED / "fixtures" / "vm_recursion", kernels), tvm.cpu())
+    machine = tvm.VirtualMachine(load(STORE / "fixtures" / "vm_recursion", kernels), tvm.cpu())
     with pytest.raises(ferrule.Error, match=r"recursion is too deep.*max_call_depth, is 250000"):
         machine.run(-1)
     assert machine.run(5).numpy() == 120
 
 
 def test_a_one_file_library_from_tvm(link, tmp_path):
-    folder = SHARED / "fixtures-0.14" / "vm_straight"
+    folder = STORE / "fixtures-0.14" / "vm_straight"
     blob = ", ".join(map(str, (folder / "mblob.bin").read_bytes()))
     (tmp_path / "blob.c").write_text(f"const unsigned char __tvm_dev_mblob[] = {{{blob}}};")
     module = tvm.load_module(link("bundle.so", tmp_path / "blob.c"))
@@ -127,5 +105,5 @@ def test_a_one_file_library_from_tvm(link, tmp_path):
 
 
 def test_params_files_come_back_as_they_were():
-    for path in [*SHARED.glob("*/*/params.bin"), *SHARED.glob("*/*/consts.bin")]:
+    for path in [*STORE.glob("*/*/params.bin"), *STORE.glob("*/*/consts.bin")]:
         assert tvm.save_param_dict(tvm.load_param_dict(path.read_bytes())) == path.read_bytes()

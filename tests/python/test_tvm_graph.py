@@ -7,17 +7,13 @@ import numpy as np
 import pytest
 import tvm_files
 from onnx import helper
-from onnx_models import floats, model_of
+from onnx_models import floats, model_of, refused
 from tvm_files import GRAPH, P0, P1, PARAMS, X, check_result, params_blob
 
 import ferrule
 from ferrule import tvm
 from ferrule.tvm.contrib import graph_executor
 from ferrule.tvm.runtime import vm
-
-
-def refused(message):
-    return pytest.raises(ferrule.Error, match=message)
 
 
 @pytest.fixture(scope="module")

@@ -3,22 +3,15 @@
 import json
 import shutil
 import zlib
-from pathlib import Path
 
 import numpy as np
-import pytest
 import tvm_files
+from tvm_cases import GRAPHS, check_arrays, each_of, facts_of, inputs_of, needs_cases
 
 import ferrule
 from ferrule import tvm
 
-SHARED = Path(__file__).parents[3] / "shared" / "tvm"
-FOLDERS = sorted(SHARED.glob("fixtures*/graph_*"))
-
-pytestmark = [
-    pytest.mark.skipif(not FOLDERS, reason="../shared/tvm is absent"),
-    pytest.mark.parametrize("folder", FOLDERS, ids=lambda it: f"{it.parent.name}/{it.name}"),
-]
+pytestmark = [needs_cases, each_of(GRAPHS)]
 
 
 def params_in(folder):
@@ -47,20 +40,12 @@ def weights_in_the_library(folder):
     return tvm_files.linked_params({ids[i]: params[graph["nodes"][i]["name"]] for i in nodes})
 
 
-def check(folder, results):
-    case = json.loads((folder / "case.json").read_text())
-    expected = np.load(folder / "expected.npz")
-    assert len(results) == len(expected)
-    for index, result in enumerate(results):
-        np.testing.assert_allclose(result, expected[f"out{index}"], case["tolerance"], strict=True)
-
-
 def check_every_way(folder, path):
-    inputs = dict(np.load(folder / "inputs.npz"))
-    check(folder, ferrule.load(path, threads=2).run(inputs))
+    inputs = inputs_of(folder)
+    check_arrays(ferrule.load(path, threads=2).run(inputs), folder)
     module = tvm.GraphModule(tvm.load_module(path)["default"](tvm.cpu()))
     module.run(**inputs)
-    check(folder, [module.get_output(i).numpy() for i in range(module.get_num_outputs())])
+    check_arrays([module.get_output(i).numpy() for i in range(module.get_num_outputs())], folder)
 
 
 def test_as_a_folder(folder, tvm_library, tmp_path, cli):
@@ -70,11 +55,11 @@ def test_as_a_folder(folder, tvm_library, tmp_path, cli):
     check_every_way(folder, tmp_path)
 
     options = []
-    for name, array in np.load(folder / "inputs.npz").items():
+    for name, array in inputs_of(folder).items():
         np.save(tmp_path / f"{name}.npy", array)
         options += ["--input", f"{name}={tmp_path / name}.npy"]
     cli("run", tmp_path, *options, "-o", tmp_path / "out.npz")
-    check(folder, [*np.load(tmp_path / "out.npz").values()])
+    check_arrays([*np.load(tmp_path / "out.npz").values()], folder)
 
 
 def test_as_a_bundle(folder, tvm_library, tmp_path):
@@ -91,8 +76,8 @@ def test_as_a_library_for_the_c_runtime(folder, tvm_library, tmp_path):
     registry = tvm_files.crt_registry(1 if folder.parent.name == "fixtures" else 2)
     sources = registry, weights_in_the_library(folder)
     path = tvm_library(tmp_path / "lib.so", *sources, by_name=True, export_kernels=False)
-    devices = map(tvm.device, json.loads((folder / "case.json").read_text())["device_types"])
+    devices = map(tvm.device, facts_of(folder)["device_types"])
     module = tvm.create((folder / "graph.json").read_text(), tvm.load_module(path), [*devices])
     module.load_params((folder / "params.bin").read_bytes())
-    module.run(**np.load(folder / "inputs.npz"))
-    check(folder, [module.get_output(i).numpy() for i in range(module.get_num_outputs())])
+    module.run(**inputs_of(folder))
+    check_arrays([module.get_output(i).numpy() for i in range(module.get_num_outputs())], folder)

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import tvm_files
-from onnx_models import assert_same
+from onnx_models import assert_same, refused
 from tvm_files import GRAPH, P0, P1, PARAMS, X, c_array, check_result, graph_json, module_blob
 
 import ferrule
@@ -35,10 +35,6 @@ CODE = tvm_files.bytecode(
     kernels=["add"],
 )
 SORT = "tvm.contrib.sort.argsort"
-
-
-def refused(message):
-    return pytest.raises(ferrule.Error, match=message)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx.helper import make_node
 from onnx_models import f32, floats, i64, model_of, parse
-from test_tflite_files import classifier
+from tflite_models import classifier
 
 PEER = ["--against", "onnxruntime"]
 REFERENCES = pytest.mark.parametrize("against", [[], PEER], ids=["unoptimised", "onnxruntime"])

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import flatbuffers
 import numpy as np
+import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from suite import SHARED
 
 import ferrule
+
+TINY = SHARED / "tiny"
+needs_tiny = pytest.mark.skipif(not TINY.is_dir(), reason="../shared/tiny is absent")
 
 OPTIONS = {
     "AVERAGE_POOL_2D": "Pool2D",
@@ -152,6 +157,55 @@ class Builder:
         builder = flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
+
+
+def weights_and_bias(b, x, shape, axis, kind=None, per_channel=None, has_bias=True):
+    """Their sums are of about unit size. `kind` is the weights' type, if not that of the input."""
+    kind = kind or b.dtype
+    channels = shape[axis]
+    spread = (np.prod(shape) / channels) ** -0.5
+    scales = 1
+    if kind == "float32":
+        weights = b.constant(b.random(shape, kind) * spread, kind)
+    elif kind == "uint8":
+        scales, zero = b.encoding(spread)
+        weights = b.constant(b.random(shape, kind), kind, (scales, zero))
+    else:
+        limit = 7 if kind == "int4" else 127
+        count = channels if (b.flag() if per_channel is None else per_channel) else 1
+        scales = np.float32(spread / limit * b.rng.uniform(0.5, 2, count))
+        weights = b.constant(b.rng.integers(-limit, limit + 1, shape), kind, (scales, 0), axis)
+    if not has_bias:
+        return weights, None
+    if not b.quantized:
+        return weights, b.constant(b.random([channels], "float32"), "float32")
+    steps = x.encoding[0] * scales
+    return weights, b.constant(b.rng.normal(size=channels) / steps, "int32", (steps, 0))
+
+
+def classifier(signature=(-1, 8, 8, 3)):
+    """A residual block, a pool and a softmax, in int8."""
+    b = Builder(0, "int8")
+    x = b.input([1, 8, 8, 3], encoding=(0.03125, -3), signature=list(signature), name="image")
+
+    def layer(shape, axis, scale):
+        scales = b.rng.uniform(scale, 2 * scale, shape[axis])
+        weights = b.constant(b.rng.integers(-127, 128, shape), "int8", (scales, 0), axis)
+        return weights, b.constant(b.integers(shape[axis], -99, 99), "int32", (scales, 0))
+
+    steps = {"strideH": 1, "strideW": 1}
+    first = b.op("CONV_2D", [x, *layer([8, 3, 3, 3], 0, 0.001)], b.result(), **steps)
+    second = b.op("DEPTHWISE_CONV_2D", [first, *layer([1, 3, 3, 8], 3, 0.002)], b.result(), **steps)
+    total = b.op("ADD", [first, second], b.result(), fusedActivationFunction=1)
+    pooled = b.op("MAX_POOL_2D", [total], strideH=2, strideW=2, filterHeight=3, filterWidth=3)
+    means = b.op("MEAN", [pooled, [1, 2]], b.result(), keepDims=True)
+    rows = b.op("RESHAPE", [means, [-1, 8]])
+    logits = b.op(
+        "FULLY_CONNECTED", [rows, *layer([5, 8], 0, 0.003)], b.result(), keepNumDims=False
+    )
+    shares = b.tensor("int8", [1, 5], (1 / 256, -128), name="shares")
+    b.graph.outputs = [b.op("SOFTMAX", [logits], shares, beta=1.0).index, logits.index]
+    return b
 
 
 def run_litert(model, feeds, kernels="BUILTIN_REF"):
