@@ -14,12 +14,6 @@ void check_axis(Value x, int axis) {
     fail("there is no axis {} in a tensor of shape {}", axis, to_string(x.shape()));
 }
 
-/// The literal that every element equals, where that is evident.
-const Scalar* literal_of(Value x) {
-  const auto* map = x.node().as<Map>();
-  return map != nullptr ? map->body.as<Scalar>() : nullptr;
-}
-
 }  // namespace
 
 Value constant(Graph& graph, Array value) {
@@ -156,7 +150,7 @@ Value map(const std::vector<Value>& operands,
   std::vector<Value> tensors;
   std::vector<Expr> elements;
   for (const Value operand : operands) {
-    if (const Scalar* literal = literal_of(operand)) {
+    if (const Scalar* literal = literal_of(operand.node())) {
       elements.emplace_back(*literal);
     } else {
       elements.push_back(Expr::operand(static_cast<int>(tensors.size()), operand.dtype()));

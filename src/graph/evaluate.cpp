@@ -235,11 +235,8 @@ std::optional<int64_t> evaluation_steps(const Node& node) {
     return std::nullopt;
   });
   if (has_size) return std::nullopt;
-  Shape domain = node.type.shape;
-  if (const auto* reduce = node.as<Reduce>()) domain = joined(domain, reduce->extents);
-  if (const auto* contract = node.as<Contract>()) domain = joined(domain, contract->extents);
   // An empty reduction still writes each element of its result.
-  return std::max(product(domain).value(), product(node.type.shape).value());
+  return std::max(product(domain_of(node)).value(), product(node.type.shape).value());
 }
 
 Array evaluate(const Node& node, Operands operands) {

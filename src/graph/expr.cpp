@@ -161,13 +161,19 @@ Expr bitcast(const Expr& value, DType dtype) {
   return value.dtype() == dtype ? value : fold(Op::Bitcast, dtype, {value});
 }
 
-Expr guard(const std::vector<Sym>& conditions, const Expr& inside, const Expr& outside) {
+std::vector<Sym> open_conditions(const std::vector<Sym>& conditions) {
   std::vector<Sym> open;
   for (const Sym& condition : conditions) {
-    if (condition.highest() < 0) return outside;
     if (!always_at_most(0, condition) && std::ranges::count(open, condition) == 0)
       open.push_back(condition);
   }
+  return open;
+}
+
+Expr guard(const std::vector<Sym>& conditions, const Expr& inside, const Expr& outside) {
+  const auto never_holds = [](const Sym& condition) { return condition.highest() < 0; };
+  if (std::ranges::any_of(conditions, never_holds)) return outside;
+  std::vector<Sym> open = open_conditions(conditions);
   if (open.empty()) return inside;
   return {inside.dtype(), expr::Guard{std::move(open)}, {inside, outside}};
 }

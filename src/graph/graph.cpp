@@ -8,18 +8,6 @@
 #include "support/overloaded.hpp"
 
 namespace ferrule {
-namespace {
-
-/// Drops the guards that always hold, and repeated ones.
-std::vector<Sym> open_guards(const std::vector<Sym>& guards) {
-  std::vector<Sym> open;
-  for (const Sym& guard : guards) {
-    if (!always_at_most(0, guard) && std::ranges::count(open, guard) == 0) open.push_back(guard);
-  }
-  return open;
-}
-
-}  // namespace
 
 Access Access::bounded(Indices indices, const Shape& shape) {
   FERRULE_ASSERT(indices.size() == shape.size());
@@ -28,11 +16,11 @@ Access Access::bounded(Indices indices, const Shape& shape) {
     guards.push_back(indices[axis]);
     guards.push_back(shape[axis] - 1 - indices[axis]);
   }
-  return {std::move(indices), open_guards(guards)};
+  return {std::move(indices), open_conditions(guards)};
 }
 
 Access Access::substituted(const Substitution& replacement) const {
-  return {substitute(indices, replacement), open_guards(substitute(guards, replacement))};
+  return {substitute(indices, replacement), open_conditions(substitute(guards, replacement))};
 }
 
 bool Access::depends_on(const Sym& axis) const {
@@ -86,6 +74,19 @@ bool is_sequential(const Node& node) {
 
 bool is_external(const Node& node) { return node.is<Extern>() || node.is<Yield>(); }
 
+bool is_generator(const Node& node) { return node.is<Map>() && node.operands.empty(); }
+
+const Scalar* literal_of(const Node& node) {
+  const auto* map = node.as<Map>();
+  return map != nullptr ? map->body.as<Scalar>() : nullptr;
+}
+
+Shape domain_of(const Node& node) {
+  if (const auto* reduce = node.as<Reduce>()) return joined(node.type.shape, reduce->extents);
+  if (const auto* contract = node.as<Contract>()) return joined(node.type.shape, contract->extents);
+  return node.type.shape;
+}
+
 bool has_effect(const Node& node) {
   const bool may_define_sizes = node.is<Result>() || node.primitive == Primitive(List::First);
   const auto may_stop = [](const Subgraph& region) {
@@ -104,6 +105,8 @@ std::vector<Subgraph> regions_of(const Node& node) {
   if (const auto* loop = node.as<Loop>()) return {loop->body};
   return {};
 }
+
+size_t carried_by(const Node& node) { return node.is<Loop>() ? node.as<Loop>()->carried : 0; }
 
 Primitive with_regions(const Node& node, std::vector<Graph> regions) {
   const auto share = [](Graph& region) { return std::make_shared<const Graph>(std::move(region)); };

@@ -34,9 +34,7 @@ Cost cost_of_copy(const TensorType& type, int64_t turns) {
 
 /// Whether a node takes at most `points` steps, whatever the free sizes are.
 bool is_within(const Node& node, int64_t points) {
-  Shape domain = node.type.shape;
-  if (const auto* reduce = node.as<Reduce>()) domain = joined(domain, reduce->extents);
-  if (const auto* contract = node.as<Contract>()) domain = joined(domain, contract->extents);
+  const Shape domain = domain_of(node);
   return node.type.is_tensor() && is_static(domain) &&
          std::ranges::all_of(domain, [&](const Sym& extent) { return extent.value() <= points; }) &&
          product(domain).value() <= points;
@@ -109,7 +107,7 @@ class Surveyor {
                         std::ranges::any_of(node.operands, [&](NodeId operand) {
                           return static_cast<bool>(is_from_data_[operand]);
                         });
-    sites_.is_repeatable[id] = node.is<Constant>() || (node.is<Map>() && node.operands.empty()) ||
+    sites_.is_repeatable[id] = node.is<Constant>() || is_generator(node) ||
                                (node.is<View>() && sites_.is_repeatable[node.operands[0]]);
     // The machine reads a list's tag wherever its items are, and an Extern's outputs are the
     // host's.

@@ -31,8 +31,7 @@ bool is_view_worth_storing(int64_t size, const Node& operand, int64_t source_siz
 
 /// Literals and broadcasts cost nothing at run time, and would only take space as constants.
 bool is_worth_storing(const Graph& graph, const Node& node, int64_t source_size) {
-  if (const auto* map = node.as<Map>(); map != nullptr && map->body.as<Scalar>() != nullptr)
-    return false;
+  if (literal_of(node) != nullptr) return false;
   if (node.is<View>())
     return is_view_worth_storing(size_of(node), graph[node.operands[0]], source_size);
   if (node.is<Concat>())
@@ -45,9 +44,7 @@ bool is_worth_storing(const Graph& graph, const Node& node, int64_t source_size)
 Value split_broadcast(const Rewrite& step, const Access& access, int64_t source_size) {
   const Shape& shape = step.node.type.shape;
   const Value source = step.operands[0];
-  std::vector<int> varying = identity_order(shape.size());
-  std::erase_if(varying,
-                [&](int axis) { return !access.depends_on(Sym::axis(axis, shape[axis])); });
+  const std::vector<int> varying = axes_read_by(access, shape);
   const AxisChoice core(shape, varying);
   const Indices indices = substitute(access.indices, axes_to(core.indices));
   if (!access.guards.empty() || !is_static(core.shape) || product(core.shape) == product(shape) ||

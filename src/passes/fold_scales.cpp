@@ -40,9 +40,7 @@ const Node* constant_behind(Value x) {
   const auto* view = x.node().as<View>();
   if (view != nullptr && !view->access.guards.empty()) return nullptr;
   const Node& node = view != nullptr ? x.operand(0).node() : x.node();
-  const auto* map = node.as<Map>();
-  return node.is<Constant>() || (map != nullptr && map->body.as<Scalar>() != nullptr) ? &node
-                                                                                      : nullptr;
+  return node.is<Constant>() || literal_of(node) != nullptr ? &node : nullptr;
 }
 
 /// Scaling by zero or infinity after a sum differs from scaling its terms, where those are not
@@ -52,7 +50,7 @@ bool is_safe_factor(const Node& constant, Op op) {
   const auto safe = [&](Scalar value) {
     return std::isfinite(op == Op::Div ? 1 / value.as_real() : value.as_real());
   };
-  if (const auto* map = constant.as<Map>()) return safe(*map->body.as<Scalar>());
+  if (const Scalar* literal = literal_of(constant)) return safe(*literal);
   const Array& values = constant.as<Constant>()->value;
   for (int64_t i = 0; i < values.size(); ++i) {
     if (!safe(element(values, i))) return false;

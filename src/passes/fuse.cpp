@@ -38,9 +38,6 @@ struct Stage {
   std::optional<NodeId> anchor;  ///< Its reduction or contraction.
 };
 
-bool is_anchor(const Node& node) { return node.is<Reduce>() || node.is<Contract>(); }
-bool is_generator(const Node& node) { return node.is<Map>() && node.operands.empty(); }
-
 /// Whether a node is a pooling or a depthwise convolution, with its channels last.
 bool is_channelwise_window(const Node& node) {
   if (!is_anchor(node) || node.type.shape.empty()) return false;
@@ -152,7 +149,7 @@ class Fuser {
     if (node.is<View>()) return repeats_elements(user) ? Reading::Repeated : Reading::Once;
     if (const auto* reduce = node.as<Reduce>()) {
       // A last chunk of terms may hang over the end.
-      const Shape domain = joined(node.type.shape, reduce->extents);
+      const Shape domain = domain_of(node);
       const bool overhangs =
           is_static(domain) && reduce->access.guards.size() == 1 &&
           always_at_most(product(domain) * 7, product(graph_[node.operands[0]].type.shape) * 8);

@@ -37,6 +37,9 @@ Fusion fuse(const Graph& graph);
 /// The last step of that: merges kernels of maps and reductions that touch the same large tensor.
 void merge_groups(const Graph& graph, Fusion& fusion);
 
+/// Whether a node shapes the loops of its stage. A stage has at most one such.
+inline bool is_anchor(const Node& node) { return node.is<Reduce>() || node.is<Contract>(); }
+
 /// Whether an access of a node has an index that is a position plus a tap of a window.
 bool slides(const Access& access, const Node& node);
 

@@ -11,8 +11,6 @@ constexpr int kMaxStageNodes = 48;
 /// The casts, offsets, scales and views that a reader repeats for each element that it reads.
 constexpr int kMaxWideningSteps = 8;
 
-bool is_anchor(const Node& node) { return node.is<Reduce>() || node.is<Contract>(); }
-
 /// How many operations a map has, if they only convert, shift and scale.
 std::optional<int> count_linear_steps(const Map& map) {
   int steps = 0;
@@ -120,8 +118,7 @@ class LayerFuser {
             widening.steps <= kMaxWideningSteps)
           widenings[id] = widening;
       }
-      if (is_view || widenings[id].steps > 0 || (map != nullptr && node.operands.empty()))
-        is_repeatable_[id] = true;
+      if (is_view || widenings[id].steps > 0 || is_generator(node)) is_repeatable_[id] = true;
       follows_anchor_[id] =
           is_anchor(node) || (!is_view && std::ranges::any_of(sources, [&](NodeId operand) {
             return follows_anchor_[operand] && !pinned_[operand];
@@ -147,10 +144,8 @@ class LayerFuser {
   }
 
   bool reads_once(const Node& node) const {
-    const Sym elements = product(graph_[node.operands[0]].type.shape);
-    if (const auto* reduce = node.as<Reduce>())
-      return always_at_most(product(joined(node.type.shape, reduce->extents)), elements);
-    return node.is<View>() && always_at_most(product(node.type.shape), elements);
+    return (node.is<Reduce>() || node.is<View>()) &&
+           always_at_most(product(domain_of(node)), product(graph_[node.operands[0]].type.shape));
   }
 
   void read_operands(NodeId id, const std::optional<Reader>& reader) {

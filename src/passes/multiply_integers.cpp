@@ -25,10 +25,7 @@ constexpr int64_t kMaxPaddingGrowth = 16;
 class Product {
  public:
   Product(Graph& graph, Shape shape, Contract rule)
-      : graph_(&graph),
-        shape_(std::move(shape)),
-        rule_(std::move(rule)),
-        domain_(joined(shape_, rule_.extents)) {}
+      : graph_(&graph), shape_(std::move(shape)), rule_(std::move(rule)) {}
 
   const Contract& rule() const { return rule_; }
 
@@ -38,10 +35,9 @@ class Product {
 
   /// A scale or a zero point with the shape of the sums, if it is the same for all their terms.
   std::optional<Value> for_each_sum(Value parameter, const Access& access) const {
+    if (const Scalar* literal = literal_of(parameter.node()))
+      return generate(*graph_, shape_, *literal);
     const auto* view = parameter.node().as<View>();
-    const auto* map = parameter.node().as<Map>();
-    if (map != nullptr && map->body.as<Scalar>() != nullptr)
-      return generate(*graph_, shape_, map->body);
     if (view != nullptr && !view->access.guards.empty()) return std::nullopt;
     const Indices indices = view != nullptr
                                 ? substitute(view->access.indices, axes_to(access.indices))
@@ -55,8 +51,7 @@ class Product {
   /// For each sum, the sum of one of its factors.
   Value sum_of(Value factor, const Indices& indices) const {
     const Access access{indices, joined(rule_.left.guards, rule_.right.guards)};
-    std::vector<int> varying = identity_order(shape_.size());
-    std::erase_if(varying, [&](int axis) { return !access.depends_on(axis_at(axis)); });
+    const std::vector<int> varying = axes_read_by(access, shape_);
     const AxisChoice choice(shape_, varying);
     const Indices domain =
         joined(choice.indices, axes_of(rule_.extents, static_cast<int>(varying.size())));
@@ -101,7 +96,7 @@ class Product {
   }
 
  private:
-  Sym axis_at(int axis) const { return Sym::axis(axis, domain_[axis]); }
+  Sym axis_at(int axis) const { return Sym::axis(axis, shape_[axis]); }
 
   bool has_terms(const Indices& indices) const {
     return std::ranges::any_of(indices, [&](const Sym& index) {
@@ -120,7 +115,6 @@ class Product {
   Graph* graph_;
   Shape shape_;
   Contract rule_;
-  Shape domain_;
 };
 
 /// What to take from 8-bit steps to make them of `type`, which also has 8 bits.
@@ -130,8 +124,7 @@ int shift_between(DType steps, DType type) {
 
 /// The one element of a zero point that is the same everywhere.
 std::optional<Value> as_scalar(Value zero) {
-  if (const auto* map = zero.node().as<Map>(); map != nullptr && map->body.as<Scalar>() != nullptr)
-    return generate(zero.graph(), {}, map->body);
+  if (const Scalar* literal = literal_of(zero.node())) return generate(zero.graph(), {}, *literal);
   const Value source = zero.node().is<View>() ? zero.operand(0) : zero;
   return product(source.shape()) == 1 ? std::optional(reshape(source, {})) : std::nullopt;
 }
@@ -326,9 +319,8 @@ std::optional<Value> multiply(const Rewrite& step, Contract rule, LeftTypes left
 }
 
 bool has_steps(const Graph& graph) {
-  return std::ranges::any_of(identity_order(graph.size()), [&](NodeId id) {
-    return is_integer(graph[id].type.dtype) && size_of(graph[id].type.dtype) == 1;
-  });
+  return std::ranges::any_of(identity_order(graph.size()),
+                             [&](NodeId id) { return holds_steps(graph[id].type.dtype); });
 }
 
 }  // namespace

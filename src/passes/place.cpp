@@ -86,7 +86,7 @@ class Placer {
   std::set<DLDeviceType> devices_of_input(NodeId id, size_t position) const {
     const Node& node = graph_[id];
     const std::vector<Subgraph> regions = regions_of(node);
-    const bool is_carried = node.is<Loop>() && position < node.as<Loop>()->carried;
+    const bool is_carried = position < carried_by(node);
     std::set<DLDeviceType> devices;
     for (size_t i = 0; i < regions.size(); ++i) {
       const Sites& inside = sites_.regions.at(id)[i];

@@ -13,8 +13,6 @@ constexpr int kMaxDepth = 12;
 /// Every zero point of 8 bits, signed or not.
 constexpr StepRange kZeroPoints{-128, 255};
 
-bool holds_steps(DType type) { return is_integer(type) && size_of(type) == 1; }
-
 bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 
 /// Whether the type holds the difference of any step and any zero point.
@@ -66,12 +64,11 @@ std::optional<StepRange> range_of(Value x, int depth = 0) {
     const std::optional<StepRange> inside = range_of(x.operand(0), depth + 1);
     return view->access.guards.empty() ? inside : including(inside, view->fill);
   }
-  const auto* map = node.as<Map>();
-  if (map != nullptr && map->body.as<Scalar>() != nullptr)
-    return including(kNothing, *map->body.as<Scalar>());
+  if (const Scalar* literal = literal_of(node)) return including(kNothing, *literal);
   if (holds_steps(x.dtype()))
     return StepRange{Scalar::lowest(x.dtype()).as_integer(),
                      Scalar::highest(x.dtype()).as_integer()};
+  const auto* map = node.as<Map>();
   if (map != nullptr && map->body.is(Op::Cast) && holds_differences(x.dtype()))
     return range_of(argument_of(x, 0), depth + 1);
   return std::nullopt;

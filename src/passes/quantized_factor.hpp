@@ -7,6 +7,9 @@
 
 namespace ferrule {
 
+/// Whether a type is of integers with at most 8 bits.
+inline bool holds_steps(DType type) { return is_integer(type) && size_of(type) == 1; }
+
 /// Bounds on whole numbers. Both ends are included.
 struct StepRange {
   int64_t low = 0;

@@ -9,13 +9,10 @@
 namespace ferrule {
 namespace {
 
-/// How many of a region's inputs change from turn to turn. The others are captured.
-size_t carried_by(const Node& node) { return node.is<Loop>() ? node.as<Loop>()->carried : 0; }
-
 /// Whether a region can make the value for itself, at no cost.
 bool is_free_to_repeat(Value x) {
   if (x.node().is<View>()) return is_free_to_repeat(x.operand(0));
-  return x.node().is<Constant>() || (x.node().is<Map>() && x.node().operands.empty());
+  return x.node().is<Constant>() || is_generator(x.node());
 }
 
 Value repeat(Graph& region, Value x, std::map<NodeId, Value>& repeated) {

@@ -89,8 +89,8 @@ Value composed_view(Value x, const Shape& shape, const Access& access, Scalar fi
   if (is_empty(shape) || is_empty(x.shape()) || std::ranges::any_of(access.guards, never_holds)) {
     return generate(x.graph(), shape, fill);
   }
-  if (const auto* map = x.node().as<Map>(); map != nullptr && x.node().operands.empty()) {
-    const Expr body = substitute(map->body, axes_to(access.indices));
+  if (is_generator(x.node())) {
+    const Expr body = substitute(x.node().as<Map>()->body, axes_to(access.indices));
     if (access.guards.empty() || body == fill) return generate(x.graph(), shape, body);
   }
   if (const auto* inner = x.node().as<View>()) {
@@ -117,6 +117,25 @@ Value reindexed_map(Graph& graph, const Map& map, const std::vector<Value>& oper
   views.reserve(operands.size());
   for (const Value operand : operands) views.push_back(composed_view(operand, shape, indices));
   return graph.add(Map{substitute(map.body, axes_to(indices))}, views, {map.body.dtype(), shape});
+}
+
+Value concat_in_tree(std::vector<Value> parts, int axis, ptrdiff_t most) {
+  while (std::ssize(parts) > most) {
+    std::vector<Value> groups;
+    for (auto first = parts.begin(); first != parts.end();) {
+      const auto last = first + std::min(most, parts.end() - first);
+      groups.push_back(concat({first, last}, axis));
+      first = last;
+    }
+    parts = std::move(groups);
+  }
+  return concat(parts, axis);
+}
+
+std::vector<int> axes_read_by(const Access& access, const Shape& shape) {
+  std::vector<int> axes = identity_order(shape.size());
+  std::erase_if(axes, [&](int axis) { return !access.depends_on(Sym::axis(axis, shape[axis])); });
+  return axes;
 }
 
 AxisChoice::AxisChoice(const Shape& original, const std::vector<int>& axes)

@@ -36,6 +36,12 @@ Value composed_view(Value x, const Shape& shape, const Indices& indices);
 Value reindexed_map(Graph& graph, const Map& map, const std::vector<Value>& operands,
                     const Shape& shape, const Indices& indices);
 
+/// Like `concat`, but as a tree in which no node joins more than `most` parts.
+Value concat_in_tree(std::vector<Value> parts, int axis, ptrdiff_t most);
+
+/// The axes of `shape` on which an access depends.
+std::vector<int> axes_read_by(const Access& access, const Shape& shape);
+
 /// Some axes of a tensor, in a new order. The axes left out are those along which nothing varies.
 struct AxisChoice {
   AxisChoice(const Shape& original, const std::vector<int>& axes);

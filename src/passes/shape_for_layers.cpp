@@ -7,7 +7,7 @@
 namespace ferrule {
 namespace {
 
-constexpr size_t kMaxParts = 16;
+constexpr ptrdiff_t kMaxParts = 16;
 constexpr int kMaxEpilogueNodes = 16;
 
 bool follows_contraction(Value x) {
@@ -93,18 +93,8 @@ Graph narrow_before_views(const Graph& graph) {
 Graph split_concatenations(const Graph& graph) {
   return rewrite(graph, [](const Rewrite& step) {
     const auto* rule = step.node.as<Concat>();
-    if (rule == nullptr || step.operands.size() <= kMaxParts) return step.keep();
-    std::vector<Value> parts = step.operands;
-    while (parts.size() > 1) {
-      std::vector<Value> groups;
-      for (auto first = parts.begin(); first != parts.end();) {
-        const auto last = first + std::min<ptrdiff_t>(kMaxParts, parts.end() - first);
-        groups.push_back(concat({first, last}, rule->axis));
-        first = last;
-      }
-      parts = std::move(groups);
-    }
-    return parts.front();
+    if (rule == nullptr || std::ssize(step.operands) <= kMaxParts) return step.keep();
+    return concat_in_tree(step.operands, rule->axis, kMaxParts);
   });
 }
 

@@ -13,11 +13,11 @@ constexpr int kMaxGeneratorNodes = 8;
 constexpr ptrdiff_t kMaxParts = 64;
 
 const Expr* small_generator(Value x) {
-  const auto* map = x.node().as<Map>();
-  if (map == nullptr || !x.node().operands.empty()) return nullptr;
+  if (!is_generator(x.node())) return nullptr;
+  const Expr& body = x.node().as<Map>()->body;
   int nodes = 0;
-  for_each_node(map->body, [&](const Expr&) { ++nodes; });
-  return nodes <= kMaxGeneratorNodes ? &map->body : nullptr;
+  for_each_node(body, [&](const Expr&) { ++nodes; });
+  return nodes <= kMaxGeneratorNodes ? &body : nullptr;
 }
 
 /// The axes along which a map's elements can differ.
@@ -65,15 +65,7 @@ Value simplify_map(const Rewrite& step, const Map& map) {
 Value simplify_concat(const Rewrite& step, const Concat& rule) {
   std::vector<Value> parts = step.operands;
   std::erase_if(parts, [](Value part) { return is_empty(part.shape()); });
-  while (parts.size() > kMaxParts) {
-    std::vector<Value> groups;
-    for (auto first = parts.begin(); first != parts.end();) {
-      const auto last = first + std::min(kMaxParts, parts.end() - first);
-      groups.push_back(concat({std::exchange(first, last), last}, rule.axis));
-    }
-    parts = std::move(groups);
-  }
-  return concat(parts, rule.axis);
+  return concat_in_tree(std::move(parts), rule.axis, kMaxParts);
 }
 
 Value simplify_reduce(const Rewrite& step, const Reduce& reduce) {
