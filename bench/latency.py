@@ -6,6 +6,7 @@ others' threads have gone to sleep, and its first runs, which wake threads and r
 not counted.
 """
 
+import contextlib
 import dataclasses
 import functools
 import statistics
@@ -27,10 +28,10 @@ PATIENCE_SECONDS = 10
 
 
 def other_threads_are_running() -> bool:
-    states = [
-        (task / "stat").read_text().rpartition(")")[2].split()[0]
-        for task in Path("/proc/self/task").iterdir()
-    ]
+    states = []
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            states.append((task / "stat").read_text().rpartition(")")[2].split()[0])
     return states.count("R") > 1
 
 
