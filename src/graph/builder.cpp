@@ -7,14 +7,15 @@
 #include "graph/sizes.hpp"
 
 namespace ferrule {
-namespace {
 
 void check_axis(Value x, int axis) {
   if (axis < 0 || axis >= x.rank())
     fail("there is no axis {} in a tensor of shape {}", axis, to_string(x.shape()));
 }
 
-}  // namespace
+void check_operator(Op op, DType dtype) {
+  if (!accepts(op, dtype)) fail("{} is not supported on {}", name_of(op), dtype);
+}
 
 Value constant(Graph& graph, Array value) {
   TensorType type{value.dtype(), shape_of(value.shape())};
@@ -25,8 +26,16 @@ Value generate(Graph& graph, Shape shape, const Expr& body) {
   return graph.add(Map{body}, {}, {body.dtype(), std::move(shape)});
 }
 
+Value zeros(Graph& graph, DType dtype, Shape shape) {
+  return generate(graph, std::move(shape), Scalar::integer(dtype, 0));
+}
+
 Value scalar_like(Value model, double value) {
   return generate(model.graph(), {}, Scalar::real(model.dtype(), value));
+}
+
+Value size_scalar(Graph& graph, const Sym& size, DType dtype) {
+  return generate(graph, {}, cast(Expr::index(size), dtype));
 }
 
 Value iota(Graph& graph, Shape shape, int axis) {
@@ -35,8 +44,7 @@ Value iota(Graph& graph, Shape shape, int axis) {
 }
 
 Value sizes(Graph& graph, const std::vector<Sym>& values) {
-  if (is_static(values))
-    return constant(graph, Array::of({std::ssize(values)}, extents_of(values)));
+  if (is_static(values)) return constant(graph, Array::of(extents_of(values)));
   std::vector<Value> parts;
   parts.reserve(values.size());
   for (const Sym& value : values) parts.push_back(generate(graph, {1}, Expr::index(value)));
@@ -68,6 +76,14 @@ Value reshape(Value x, Shape shape) {
   if (shape == x.shape()) return x;
   Indices indices = unflatten(flatten(axes_of(shape), shape), x.shape());
   return view(x, std::move(shape), std::move(indices));
+}
+
+Value flattened(Value x) { return reshape(x, {product(x.shape())}); }
+
+Value with_axis(Value x, int axis) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + axis, 1);
+  return reshape(x, std::move(shape));
 }
 
 Value transpose(Value x, const std::vector<int>& order) {
@@ -131,6 +147,18 @@ Value slice(Value x, int axis, const Sym& begin, const Sym& count, int64_t step)
   return view(x, std::move(shape), std::move(indices));
 }
 
+Value row(Value x, int axis, const Sym& index) {
+  Shape shape = x.shape();
+  shape.erase(shape.begin() + axis);
+  // No index is in range here, so this never runs.
+  if (x.extent(axis) == 0) return zeros(x.graph(), x.dtype(), shape);
+  Indices indices = axes_of(shape);
+  indices.insert(indices.begin() + axis, x.extent(axis) == 1 ? 0 : index);
+  return view(x, std::move(shape), std::move(indices));
+}
+
+Value flip(Value x, int axis) { return slice(x, axis, x.extent(axis) - 1, x.extent(axis), -1); }
+
 Value pad(Value x, const Shape& before, const Shape& after, Scalar fill) {
   FERRULE_ASSERT(before.size() == x.rank() && after.size() == x.rank());
   Shape shape;
@@ -140,6 +168,10 @@ Value pad(Value x, const Shape& before, const Shape& after, Scalar fill) {
     indices.push_back(Sym::axis(axis, shape.back()) - before[axis]);
   }
   return view(x, std::move(shape), Access::bounded(std::move(indices), x.shape()), fill);
+}
+
+Value cut_or_pad(Value x, const Shape& shape) {
+  return view(x, shape, Access::bounded(axes_of(shape), x.shape()), Scalar::integer(x.dtype(), 0));
 }
 
 Value map(const std::vector<Value>& operands,

@@ -14,13 +14,21 @@
 
 namespace ferrule {
 
+// Checks that several operations make.
+
+void check_axis(Value x, int axis);
+void check_operator(Op op, DType dtype);
+
 // Tensors from nothing.
 
 Value constant(Graph& graph, Array value);
 /// A tensor whose element is `body`, which may use the indices `axes_of(shape)`.
 Value generate(Graph& graph, Shape shape, const Expr& body);
+Value zeros(Graph& graph, DType dtype, Shape shape);
 /// A scalar with the type of `model`.
 Value scalar_like(Value model, double value);
+/// A scalar with the value of a size.
+Value size_scalar(Graph& graph, const Sym& size, DType dtype = DType::I64);
 /// The int64 indices along `axis`.
 Value iota(Graph& graph, Shape shape, int axis);
 /// An int64 vector of symbolic values, such as a shape.
@@ -33,6 +41,10 @@ Value view(Value x, Shape shape, Indices indices);
 /// The same, with `fill` wherever the access reads nothing.
 Value view(Value x, Shape shape, Access access, Scalar fill);
 Value reshape(Value x, Shape shape);
+/// All the elements, as a vector.
+Value flattened(Value x);
+/// `x` with a new axis of extent 1 at `axis`.
+Value with_axis(Value x, int axis);
 /// Axis k of the result is axis `order[k]` of `x`.
 Value transpose(Value x, const std::vector<int>& order);
 /// NumPy's rules.
@@ -42,8 +54,14 @@ Value broadcast_to(Value x, Shape shape);
 Value along_axis(Value vector, int axis, int rank);
 /// `count` elements along `axis`, from `begin`, `step` apart. They are known to be in range.
 Value slice(Value x, int axis, const Sym& begin, const Sym& count, int64_t step = 1);
+/// The part of `x` at `index` along `axis`, without that axis. The index is known to be in range.
+Value row(Value x, int axis, const Sym& index);
+/// Reverses the order of the elements along `axis`.
+Value flip(Value x, int axis);
 /// A negative amount crops.
 Value pad(Value x, const Shape& before, const Shape& after, Scalar fill);
+/// Gives `x` a shape of the same rank, by cutting each axis at its end or adding zeros there.
+Value cut_or_pad(Value x, const Shape& shape);
 
 // Elementwise operations. They broadcast, and their operands have one type.
 

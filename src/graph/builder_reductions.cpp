@@ -37,8 +37,7 @@ void check_extents(const Shape& extents) {
 }  // namespace
 
 Value reduce(Value x, Shape shape, Reduce reduce) {
-  if (!accepts(reduce.op, x.dtype()))
-    fail("{} is not supported on {}", name_of(reduce.op), x.dtype());
+  check_operator(reduce.op, x.dtype());
   check_extents(reduce.extents);
   return x.graph().add(std::move(reduce), {x}, {x.dtype(), std::move(shape)});
 }
@@ -55,8 +54,7 @@ Value contract(Value left, Value right, Shape shape, Contract contract) {
 Value reduce(Op op, Value x, const std::vector<int>& axes, bool keep) {
   std::vector<bool> reduced(x.rank());
   for (const int axis : axes) {
-    if (axis < 0 || axis >= x.rank())
-      fail("there is no axis {} in a tensor of shape {}", axis, to_string(x.shape()));
+    check_axis(x, axis);
     if (reduced[axis]) fail("axis {} is listed twice", axis);
     reduced[axis] = true;
   }

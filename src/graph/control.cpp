@@ -20,16 +20,6 @@ void require_all(Value condition, const std::string& complaint) {
              complaint);
 }
 
-Value row(Value x, int axis, const Sym& index) {
-  Shape shape = x.shape();
-  shape.erase(shape.begin() + axis);
-  // No index is in range here, so this never runs.
-  if (x.extent(axis) == 0) return generate(x.graph(), shape, Scalar::integer(x.dtype(), 0));
-  Indices indices = axes_of(shape);
-  indices.insert(indices.begin() + axis, x.extent(axis) == 1 ? 0 : index);
-  return view(x, std::move(shape), std::move(indices));
-}
-
 Value allocate(Graph& graph, DType dtype, Shape shape) {
   return graph.add(Allocate{}, {}, {dtype, std::move(shape)});
 }

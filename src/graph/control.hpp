@@ -18,8 +18,6 @@ namespace ferrule {
 Value is_below(Graph& graph, const Sym& a, const Sym& b);
 /// Stops the run with `complaint` unless all of a bool tensor is true.
 void require_all(Value condition, const std::string& complaint);
-/// The part of `x` at `index` along `axis`, without that axis. The index is known to be in range.
-Value row(Value x, int axis, const Sym& index);
 
 // Tensors that are filled in place.
 

@@ -81,8 +81,6 @@ struct Carried {
   TensorType result;
 };
 
-Value integer(Graph& graph, const Sym& value) { return generate(graph, {}, Expr::index(value)); }
-
 /// `buffer`, if it has room for this turn's item, and otherwise a copy with twice as much.
 Value with_room(Value buffer, Value item, const Sym& turn) {
   const auto keep = [&](Region& region) { return Values{region.capture(buffer)}; };
@@ -169,9 +167,9 @@ LoopResults without_turns(Graph& graph, const Turn& turn, const Values& initial,
   for (const Value item : emitted) {
     Shape shape{0};
     for (const Sym& extent : item.shape()) shape.push_back(turn.is_local(extent) ? 0 : extent);
-    stacks.push_back(generate(graph, shape, Scalar::integer(item.dtype(), 0)));
+    stacks.push_back(zeros(graph, item.dtype(), shape));
   }
-  return {initial, stacks, integer(graph, 0)};
+  return {initial, stacks, size_scalar(graph, 0)};
 }
 
 }  // namespace
@@ -195,8 +193,8 @@ LoopResults loop(Graph& graph, const std::optional<Sym>& limit, std::optional<Va
     for (size_t i = 0; i < initial.size(); ++i)
       carried.push_back({initial[i], turn.carried[i], next.carried[i], types[i]});
     for (const Value item : next.emitted) carried.push_back(stack_of(graph, turn, item, count));
-    carried.push_back(
-        {integer(graph, 0), counter, integer(turn.graph(), turn.number + 1), counter.type()});
+    carried.push_back({size_scalar(graph, 0), counter, size_scalar(turn.graph(), turn.number + 1),
+                       counter.type()});
 
     const Values results =
         close(goes_on(graph, 0, limit, condition), turn,

@@ -102,11 +102,11 @@ class Expr {
 Expr apply(Op op, std::vector<Expr> arguments);
 Expr cast(const Expr& value, DType dtype);
 Expr bitcast(const Expr& value, DType dtype);
-/// The conditions that may be negative, each once.
-std::vector<Sym> open_conditions(const std::vector<Sym>& conditions);
-
 /// Drops the conditions that always hold.
 Expr guard(const std::vector<Sym>& conditions, const Expr& inside, const Expr& outside);
+
+/// The conditions that may be negative, each once.
+std::vector<Sym> open_conditions(const std::vector<Sym>& conditions);
 
 inline Expr operator-(const Expr& a) { return apply(Op::Neg, {a}); }
 inline Expr operator+(const Expr& a, const Expr& b) { return apply(Op::Add, {a, b}); }

@@ -97,7 +97,7 @@ Sym side_of_square(Graph& graph, const Sym& area) {
     while (side * side < area.value()) side *= 2;
     return side;
   }
-  const Value root = sqrt(generate(graph, {}, cast(Expr::index(area), DType::F64)));
+  const Value root = sqrt(size_scalar(graph, area, DType::F64));
   return read_sizes(cast(root, DType::I64), "side", "").front() + 1;
 }
 

@@ -105,18 +105,16 @@ bool is_sequential(const Node& node);
 bool is_external(const Node& node);
 /// Whether the node is a Map with no operands.
 bool is_generator(const Node& node);
+/// Whether the node may define a size or stop the run.
+bool has_effect(const Node& node);
 
 /// The literal that every element equals, or null if that is not evident.
 const Scalar* literal_of(const Node& node);
-
 /// The extents of all the node's indices: its shape, and then those that it reduces over.
 Shape domain_of(const Node& node);
 
-/// Whether the node may define a size or stop the run.
-bool has_effect(const Node& node);
 /// The regions of an If or a Loop.
 std::vector<Subgraph> regions_of(const Node& node);
-
 /// How many of its regions' inputs change from turn to turn. The others are captured.
 size_t carried_by(const Node& node);
 /// The same If or Loop over other regions.

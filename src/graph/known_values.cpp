@@ -184,8 +184,7 @@ Syms KnownValues::integers(Value value, const std::string& name) {
   }
   Value wanted = reshape(value, {count});
   if (unknown.size() < elements.size())
-    wanted = take(wanted,
-                  ferrule::constant(value.graph(), Array::of({std::ssize(unknown)}, unknown)), 0);
+    wanted = take(wanted, ferrule::constant(value.graph(), Array::of(unknown)), 0);
   const Syms read = read_integers(wanted, name);
   for (size_t i = 0; i < unknown.size(); ++i) elements[unknown[i]] = read[i];
   return symbolic(value).value();

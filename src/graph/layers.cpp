@@ -32,7 +32,7 @@ class SubPixelConvolution {
     const Sym& filters = weights_.extent(1);
     Shape shape{x_.extent(0), filters * groups_};
     for (const WindowAxis& axis : window_) shape.push_back(axis.outputs);
-    if (is_empty(shape)) return generate(x_.graph(), shape, Scalar::integer(x_.dtype(), 0));
+    if (is_empty(shape)) return zeros(x_.graph(), x_.dtype(), shape);
 
     const Indices axes = axes_of(shape);
     Indices front{axes[0], axes[1] / filters};
@@ -84,7 +84,7 @@ class SubPixelConvolution {
     }
     filters.push_back(weights_.extent(1));
     const Shape result = joined(joined({x_.extent(0)}, filters), blocks);
-    if (is_empty(taps)) return generate(x_.graph(), result, Scalar::integer(x_.dtype(), 0));
+    if (is_empty(taps)) return zeros(x_.graph(), x_.dtype(), result);
 
     const Shape shape = joined({product(filters), depth}, taps);
     const Indices axes = axes_of(shape);
@@ -106,7 +106,7 @@ class SubPixelConvolution {
 }  // namespace
 
 Value size_like(Value model, const Sym& size) {
-  return generate(model.graph(), {}, cast(Expr::index(size), model.dtype()));
+  return size_scalar(model.graph(), size, model.dtype());
 }
 
 Value mean(Value x, const std::vector<int>& axes, bool keep) {

@@ -73,7 +73,7 @@ Sym resolve_position(Graph& graph, const Sym& position, const Sym& length, int s
   if (position.lowest() > kMaxElements || position.highest() < -kMaxElements)
     throw Error(complaint);
   require(graph, {position + length, length + spare - 1 - position}, complaint);
-  return position + is_positive(-position) * length;
+  return from_start(position, length);
 }
 
 /// The last item needs no walk to find.
@@ -81,12 +81,6 @@ void require_items(Value list, const std::string& complaint) {
   const std::optional<Values> items = known_items(list);
   if (!items) require_all(has_items(list), complaint);
   if (items && items->empty()) throw Error(complaint);
-}
-
-Value with_axis(Value x, int axis) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + axis, 1);
-  return reshape(x, std::move(shape));
 }
 
 /// One walk measures the result, and another fills it from its end.
@@ -102,7 +96,7 @@ Value concat_by_walking(Value sequence, int axis, bool is_new_axis) {
     return {.carried = {rest, turn.carried[1] + extent}, .proceed = has_items(rest)};
   };
   Shape shape = last_part(sequence).shape();
-  const Value zero = generate(graph, {}, Expr::index(0));
+  const Value zero = size_scalar(graph, 0);
   const Value total = repeat_while(has_items(sequence), {sequence, zero}, measure).carried[1];
   shape[axis] = read_sizes(total, "extent", "its result is too large").front();
 
@@ -280,8 +274,7 @@ PackedSequence pack(Value sequence) {
   const Sym length = length_of(sequence);
   if (const std::optional<Value> whole = as_one_view(known_items(sequence).value_or(Values()))) {
     const Sym start = (length - 1 - Sym::axis(0, length)) * product(sequence.shape());
-    return {reshape(*whole, {product(whole->shape())}),
-            generate(graph, {length, 1}, Expr::index(start)), sequence.shape()};
+    return {flattened(*whole), generate(graph, {length, 1}, Expr::index(start)), sequence.shape()};
   }
 
   const auto measure = [&](Turn& turn) -> Next {
@@ -301,8 +294,7 @@ PackedSequence pack(Value sequence) {
     const Value item = last_of(turn.carried[0]);
     const Indices start =
         read_sizes(row(row(turn.capture(table), 0, turn.number), 0, 0), "start", "");
-    return {{rest_of(turn.carried[0]),
-             overwrite(turn.carried[1], reshape(item, {product(item.shape())}), start)}};
+    return {{rest_of(turn.carried[0]), overwrite(turn.carried[1], flattened(item), start)}};
   };
   const Value elements =
       allocate(graph, sequence.dtype(),

@@ -10,7 +10,7 @@ Value centred(Value steps, const std::optional<Value>& zero) {
 }
 
 Value round_to_steps(Value x, const std::optional<Value>& zero, DType type) {
-  const Value offset = zero ? *zero : generate(x.graph(), {}, Scalar::integer(type, 0));
+  const Value offset = zero ? *zero : zeros(x.graph(), type, {});
   return map({x, offset}, [type](std::span<const Expr> operands) {
     const Expr& real = operands[0];
     const Expr shift = cast(operands[1], DType::I32);

@@ -6,15 +6,6 @@
 namespace ferrule {
 namespace {
 
-void check_axis(Value x, int axis) {
-  if (axis < 0 || axis >= x.rank())
-    fail("there is no axis {} in a tensor of shape {}", axis, to_string(x.shape()));
-}
-
-void check_operator(Op op, DType dtype) {
-  if (!accepts(op, dtype)) fail("{} is not supported on {}", name_of(op), dtype);
-}
-
 /// `pick` with the rank of `shape`, and along each axis either its extent or 1.
 Value fitted_pick(Value pick, Shape shape) {
   if (!is_integer(pick.dtype())) fail("the indices are {}, but must be integers", pick.dtype());
@@ -48,6 +39,16 @@ Value scan(Op op, Value x, int axis) {
   check_axis(x, axis);
   check_operator(op, x.dtype());
   return x.extent(axis) == 1 ? x : x.graph().add(Scan{op, axis}, {x}, x.type());
+}
+
+Value running_totals(Op op, Value x, int axis, RunningOrder order) {
+  if (order.is_reversed) x = flip(x, axis);
+  if (order.is_exclusive) {
+    const Shape none(x.rank());
+    x = pad(x, with_extent(none, axis, 1), with_extent(none, axis, -1), identity_of(op, x.dtype()));
+  }
+  const Value totals = scan(op, x, axis);
+  return order.is_reversed ? flip(totals, axis) : totals;
 }
 
 Value scatter(Value data, Value updates, const std::vector<Value>& picks, Scatter scatter) {
@@ -99,7 +100,7 @@ Value true_positions(Value mask, const Sym& count) {
   if (count == mask.extent(0)) return positions;
   // Each true position goes to its rank, counted from 1, and all the others to a spare place at 0.
   const Value places = where(mask, scan(Op::Add, cast(mask, DType::I64), 0), 0);
-  const Value blank = generate(graph, {count + 1}, Scalar::integer(DType::I64, 0));
+  const Value blank = zeros(graph, DType::I64, {count + 1});
   return slice(put_along(blank, places, positions, 0), 0, 1, count);
 }
 

@@ -13,6 +13,14 @@ namespace ferrule {
 /// Running totals with Add, Mul, Min or Max. Each includes its own element.
 Value scan(Op op, Value x, int axis);
 
+struct RunningOrder {
+  bool is_reversed = false;   ///< The totals run from the end of the axis.
+  bool is_exclusive = false;  ///< Each leaves its own element out.
+};
+
+/// A scan with either of those variations.
+Value running_totals(Op op, Value x, int axis, RunningOrder order);
+
 /// The primitive itself. The tensors in `picks` broadcast to the shape of `updates`.
 Value scatter(Value data, Value updates, const std::vector<Value>& picks, Scatter scatter);
 

@@ -78,15 +78,11 @@ Value simplify_reduce(const Rewrite& step, const Reduce& reduce) {
   return step.keep();
 }
 
-Value zeros(const Rewrite& step) {
-  return generate(step.graph, step.node.type.shape, Scalar::integer(step.node.type.dtype, 0));
-}
-
 Value simplify_node(const Rewrite& step) {
   const Shape& shape = step.node.type.shape;
   if (is_control(step.node) || is_external(step.node) || step.node.is<Overwrite>())
     return step.keep();
-  if (is_empty(shape)) return zeros(step);
+  if (is_empty(shape)) return zeros(step.graph, step.node.type.dtype, shape);
   return match(
       step.node.primitive,
       [&](const Constant& constant) {
@@ -102,7 +98,7 @@ Value simplify_node(const Rewrite& step) {
       [&](const Contract& contract) {
         const bool no_terms = is_empty(contract.extents) || is_empty(step.operands[0].shape()) ||
                               is_empty(step.operands[1].shape());
-        return no_terms ? zeros(step) : step.keep();
+        return no_terms ? zeros(step.graph, step.node.type.dtype, shape) : step.keep();
       },
       [&](const auto&) { return step.keep(); });
 }

@@ -36,6 +36,12 @@ class Array {
     return array;
   }
 
+  /// A vector.
+  template <class T>
+  static Array of(const std::vector<T>& values) {
+    return of({std::ssize(values)}, values);
+  }
+
   DType dtype() const { return dtype_; }
   const Extents& shape() const { return shape_; }
   int64_t size() const { return size_; }

@@ -26,6 +26,11 @@ inline Shape with_extent(Shape shape, size_t axis, Sym extent) {
   return shape;
 }
 
+/// An index that counts from the end of `extent` if it is negative, as one from the start.
+inline Sym from_start(const Sym& index, const Sym& extent) {
+  return index + is_positive(-index) * extent;
+}
+
 /// One index for each axis of `shape`, numbered from `first`.
 Indices axes_of(const Shape& shape, int first = 0);
 

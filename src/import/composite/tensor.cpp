@@ -20,7 +20,7 @@ Value part_of(Value pairs, int64_t part) {
 
 Value Parts::imaginary_or_zero() const {
   if (imaginary) return *imaginary;
-  return generate(real.graph(), real.shape(), Scalar::integer(real.dtype(), 0));
+  return zeros(real.graph(), real.dtype(), real.shape());
 }
 
 Parts Parts::each(const std::function<Value(Value)>& function) const {

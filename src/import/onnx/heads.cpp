@@ -69,7 +69,7 @@ Value rotate(Value x, Value cosine, Value sine, bool interleaved) {
   const Value imaginary = slice(x, 3, interleaved ? 1 : pairs, pairs, step);
   std::vector<Value> parts{real * cosine - imaginary * sine, real * sine + imaginary * cosine};
   if (interleaved) {
-    for (Value& part : parts) part = reshape(part, joined(part.shape(), {1}));
+    for (Value& part : parts) part = with_axis(part, part.rank());
     parts = {reshape(concat(parts, 4), with_extent(x.shape(), 3, pairs * 2))};
   }
   if (pairs * 2 != x.extent(3)) parts.push_back(slice(x, 3, pairs * 2, x.extent(3) - pairs * 2));

@@ -8,8 +8,7 @@ namespace ferrule::onnx {
 Standardized scale_by_rms(Value x, const std::vector<int>& axes, float epsilon) {
   const Value variance = mean(x * x, axes, true);
   const Value inverse = 1 / sqrt(variance + epsilon);
-  return {x * inverse, generate(x.graph(), inverse.shape(), Scalar::real(x.dtype(), 0)), variance,
-          inverse};
+  return {x * inverse, zeros(x.graph(), x.dtype(), inverse.shape()), variance, inverse};
 }
 
 Standardized standardize(Value x, const std::vector<int>& axes, float epsilon) {

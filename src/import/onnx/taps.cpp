@@ -5,7 +5,7 @@
 
 namespace ferrule::onnx {
 
-Value before_taps(Value x) { return reshape(x, joined(x.shape(), {1})); }
+Value before_taps(Value x) { return with_axis(x, x.rank()); }
 
 Value steps_like(Value model, const Sym& count) {
   return cast(iota(model.graph(), {count}, 0), model.dtype());

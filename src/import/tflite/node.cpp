@@ -130,12 +130,6 @@ void require_rank(Value x, int rank, std::string_view role) {
     fail("its {} has the shape {}, but must have {} dimensions", role, to_string(x.shape()), rank);
 }
 
-Value with_axis(Value x, int axis) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + axis, 1);
-  return reshape(x, shape);
-}
-
 Value without_axis(Value x, int axis) {
   x = conform(x, with_extent(x.shape(), axis, 1),
               fmt::format("axis {} of the shape {} is not 1", axis, to_string(x.shape())));

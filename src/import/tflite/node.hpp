@@ -91,8 +91,7 @@ int resolve_axis(int64_t axis, int rank);
 
 void require_rank(Value x, int rank, std::string_view role);
 
-/// `x` with an axis of extent 1 at `axis`, or without it.
-Value with_axis(Value x, int axis);
+/// `x` without an axis, whose extent must be 1.
 Value without_axis(Value x, int axis);
 
 /// A scalar with the one element of `x`.

@@ -38,7 +38,7 @@ Encoding encoding_of(const Tensor& tensor);
 /// A scalar if the values are all the same, and otherwise a vector.
 template <class T>
 Value per_channel(Graph& graph, const std::vector<T>& values) {
-  const Array array = Array::of({std::ssize(values)}, values);
+  const Array array = Array::of(values);
   const bool is_uniform = std::ranges::count(values, values.at(0)) == std::ssize(values);
   return is_uniform ? generate(graph, {}, element(array, 0)) : constant(graph, array);
 }

@@ -102,8 +102,7 @@ Parts cast_to_result(const Operation& op) {
 }
 
 Parts zeros_like(const Operation& op) {
-  const Scalar zero = Scalar::integer(widened(op.result().type.dtype), 0);
-  return generate(op.graph(), op.result_shape(), zero);
+  return zeros(op.graph(), widened(op.result().type.dtype), op.result_shape());
 }
 
 Value real_product(const Operation& op) {

@@ -41,12 +41,10 @@ Parts one_hot(const Operation& op) {
   const int64_t given = op.integer("axis");
   const int64_t depth = op.result().shape[normalize_axis(given, op.result().shape.size())];
   const int axis = normalize_axis(given, indices.rank() + 1);
-  Shape shape = indices.shape();
-  shape.insert(shape.begin() + axis, 1);
   const Value classes = along_axis(iota(op.graph(), {depth}, 0), axis, indices.rank() + 1);
   const DType index_type =
       common_type(indices.dtype(), depth > INT32_MAX ? DType::I64 : DType::I32);
-  const Value hot = equal(cast(reshape(indices, shape), index_type), cast(classes, index_type));
+  const Value hot = equal(cast(with_axis(indices, axis), index_type), cast(classes, index_type));
   const DType type = op.operands_type(op.size() - 2);
   return where(hot, cast(op.operand(op.size() - 2), type), cast(op.operand(op.size() - 1), type));
 }

@@ -97,7 +97,7 @@ Value block_gather(const Node& node) {
 
   // Rows are picked while they are still packed. One that is out of range gives zeros.
   const Value indices = cast(node.integer_input(1), DType::I64);
-  const Value count = generate(node.graph(), {}, Expr::index(shape[gathered]));
+  const Value count = size_scalar(node.graph(), shape[gathered]);
   const Value is_inside = apply(Op::And, less_equal(-count, indices), less(indices, count));
   const Value picks = where(is_inside, where(less(indices, 0), indices + count, indices), 0);
   const Value steps = take(data, picks, gathered);

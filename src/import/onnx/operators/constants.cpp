@@ -9,16 +9,11 @@
 namespace ferrule::onnx {
 namespace {
 
-template <class T>
-Array vector_of(const std::vector<T>& values) {
-  return Array::of({std::ssize(values)}, values);
-}
-
 Array constant_value(const Node& node) {
   if (node.has("value_int")) return Array::of<int64_t>({}, {node.integer("value_int")});
   if (node.has("value_float")) return Array::of<float>({}, {node.real("value_float")});
-  if (node.has("value_ints")) return vector_of(node.integers("value_ints"));
-  if (node.has("value_floats")) return vector_of(node.reals("value_floats"));
+  if (node.has("value_ints")) return Array::of(node.integers("value_ints"));
+  if (node.has("value_floats")) return Array::of(node.reals("value_floats"));
   if (node.has("value_string") || node.has("value_strings")) {
     reject("the element type string is not supported");
   }
@@ -44,7 +39,7 @@ Value extents(const Node& node) {
 }
 
 Value element_total(const Node& node) {
-  return generate(node.graph(), {}, Expr::index(product(node.input(0).shape())));
+  return size_scalar(node.graph(), product(node.input(0).shape()));
 }
 
 /// A range whose start, limit and delta are formulas of sizes, and so is its length.

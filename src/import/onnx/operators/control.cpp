@@ -65,7 +65,7 @@ class LoopImporter {
   Next turn(Region* region, const Sym& number, const Values& carried) const {
     // A turn runs only if its condition is true.
     Graph& graph = region != nullptr ? region->graph() : graph_;
-    const Values leading{generate(graph, {}, Expr::index(number)),
+    const Values leading{size_scalar(graph, number),
                          generate(graph, condition_shape_, Scalar::integer(DType::Bool, 1))};
     const Values outputs = node_.expand(body_, region, joined(leading, carried));
     Next next = split_outputs(outputs, 1, carried.size());
@@ -114,9 +114,8 @@ class LoopImporter {
       for (int axis = 1; axis < shape.size(); ++axis)
         require(graph_, {-min(shape[0], distance(shape[axis], results[i].extent(axis)))},
                 complaint);
-      const Value rest = is_empty(results[i].shape())
-                             ? generate(graph_, shape, Scalar::integer(item.dtype(), 0))
-                             : view(results[i], shape, axes_of(shape));
+      const Value rest = is_empty(results[i].shape()) ? zeros(graph_, item.dtype(), shape)
+                                                      : view(results[i], shape, axes_of(shape));
       results[i] = concat({reshape(item, with_extent(shape, 0, 1)), rest}, 0);
     }
     return results;
@@ -160,9 +159,7 @@ class ScanOrder {
     return order;
   }
 
-  Value directed(size_t i, Value x) const {
-    return directions_[i] == 0 ? x : slice(x, 0, x.extent(0) - 1, x.extent(0), -1);
-  }
+  Value directed(size_t i, Value x) const { return directions_[i] == 0 ? x : flip(x, 0); }
 
   Extents axes_;
   Extents directions_;
@@ -197,9 +194,9 @@ Values batched_scan(const Node& node) {
     x = shaped_as(x, shape, "input");
     if (i < states) {
       shape.erase(shape.begin());
-      blanks.push_back(generate(node.graph(), shape, Scalar::integer(x.dtype(), 0)));
+      blanks.push_back(zeros(node.graph(), x.dtype(), shape));
     } else if (directions[i - states] != 0) {
-      x = slice(x, 1, leading[1] - 1, leading[1], -1);
+      x = flip(x, 1);
     }
   }
 

@@ -52,7 +52,7 @@ Value survivors(Value edges, Value threshold, const Sym& limit) {
     const Value all = turn.capture(edges);
     const Value overlap = intersection_over_union(Boxes(row(all, 1, position)),
                                                   Boxes(slice(all, 1, position + 1, after)));
-    const Value end = cast(generate(turn.graph(), {}, Expr::index(count)), DType::I32);
+    const Value end = cast(size_scalar(turn.graph(), count), DType::I32);
     const Value left = where(less(turn.capture(threshold), overlap), end,
                              slice(remaining, 0, remaining.extent(0) - after, after));
     const Value next = reduce(Op::Min, left, {0}, false);

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/control.hpp"
 #include "graph/layers.hpp"
 #include "graph/sequential.hpp"
 #include "import/onnx/extents.hpp"
@@ -16,7 +15,7 @@ constexpr int64_t kMaxGramSpan = 64;
 
 template <class T>
 Value vector_of(const Node& node, const std::vector<T>& values) {
-  return constant(node.graph(), Array::of({std::ssize(values)}, values));
+  return constant(node.graph(), Array::of(values));
 }
 
 Value features_of(const Node& node) {
@@ -34,7 +33,7 @@ Value extract_features(const Node& node) {
   Value x = features_of(node);
   if (x.rank() == 1) x = reshape(x, {1, x.extent(0)});
   const Value indices = node.integer_input(1);
-  return take(x, reshape(indices, {product(indices.shape())}), x.rank() - 1);
+  return take(x, flattened(indices), x.rank() - 1);
 }
 
 Value binarize(const Node& node) {
@@ -94,7 +93,7 @@ Value count_grams(const Node& node, Value text) {
       reject("'ngram_counts' does not divide the pool into whole {}-grams", length);
     const int64_t count = (starts[length] - first) / length;
     const Value grams = reshape(slice(pool, 0, first, count * length), {count, length});
-    Value found = generate(node.graph(), {text.extent(0), count}, Scalar::real(DType::F32, 0));
+    Value found = zeros(node.graph(), DType::F32, {text.extent(0), count});
     if (length >= shortest && length <= longest) {
       for (int64_t skip = 0; skip <= (length > 1 ? skips : 0); ++skip)
         found = found + occurrences(text, grams, skip + 1);
@@ -124,7 +123,7 @@ Value vectorize(const Node& node) {
     if (mode != "TF") scores = scores * weights;
   }
   const Value y =
-      put_along(generate(node.graph(), shape, Scalar::real(DType::F32, 0)),
+      put_along(zeros(node.graph(), DType::F32, shape),
                 broadcast_to(vector_of(node, places), scores.shape()), scores, 1, Op::Add);
   return x.rank() == 1 ? row(y, 0, 0) : y;
 }

@@ -19,7 +19,7 @@ Value columns_to_image(const Node& node) {
                              to_string(columns.shape()), to_string(shape_of(block))));
   const Shape shape =
       joined({columns.extent(0), channels}, node.known_shape(1, "image_shape", block.size()));
-  const Value image = generate(graph, shape, Scalar::integer(columns.dtype(), 0));
+  const Value image = zeros(graph, columns.dtype(), shape);
   const std::vector<WindowAxis> window = sliding_window(node, image, block, false).axes;
   Shape blocks;
   for (const WindowAxis& axis : window) blocks.push_back(axis.outputs);
@@ -55,8 +55,8 @@ Value max_unpool(const Node& node) {
   for (const WindowAxis& axis : window) shape.push_back(axis.outputs);
   // The indices count in the stated shape, which is that of the tensor that was pooled.
   if (node.has_input(2)) shape = node.known_shape(2, "output_shape", x.rank());
-  const Value zeros = generate(node.graph(), {product(shape)}, Scalar::integer(x.dtype(), 0));
-  return reshape(scatter(zeros, x, {indices}, {{std::nullopt}}), shape);
+  const Value blank = zeros(node.graph(), x.dtype(), {product(shape)});
+  return reshape(scatter(blank, x, {indices}, {{std::nullopt}}), shape);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // Gathers and scatters, and the operators that choose elements by their positions.
 #include <algorithm>
 
-#include "graph/control.hpp"
 #include "graph/layers.hpp"
 #include "graph/sequential.hpp"
 #include "import/onnx/operators.hpp"
@@ -37,7 +36,7 @@ Value gather_slices(const Node& node) {
   require(node.graph(), {index + extent, extent - 1 - index},
           fmt::format("an index is out of range for axis {} of the shape {}", axis,
                       to_string(data.shape())));
-  return row(data, axis, index + is_positive(-index) * extent);
+  return row(data, axis, from_start(index, extent));
 }
 
 Value gather_elements(const Node& node) {

@@ -1,7 +1,6 @@
 // The kinds of attention in com.microsoft, as ONNX Runtime computes them on a CPU.
 #include <limits>
 
-#include "graph/control.hpp"
 #include "graph/layers.hpp"
 #include "graph/sequential.hpp"
 #include "import/onnx/extents.hpp"
@@ -252,8 +251,7 @@ class GroupQueryAttention {
 
   /// Cut or padded with zeros along `axis`, to the cache's capacity.
   Value stretched(Value x, int axis) const {
-    const Shape shape = with_extent(x.shape(), axis, capacity_);
-    return view(x, shape, Access::bounded(axes_of(shape), x.shape()), Scalar::real(x.dtype(), 0));
+    return cut_or_pad(x, with_extent(x.shape(), axis, capacity_));
   }
 
   /// Each sequence's past, its fresh steps, and zeros.
@@ -327,10 +325,9 @@ Outputs packed_attention(const Node& node, Value projected, int mask_position, i
 
   // The state has the keys and the values in one tensor.
   Sym past = 0;
-  const auto stacked = [](Value x) { return reshape(x, joined({1}, x.shape())); };
   Value present;
   if (node.has_input(past_position) || node.wants_output(1))
-    present = concat({stacked(parts[1]), stacked(parts[2])}, 0);
+    present = concat({with_axis(parts[1], 0), with_axis(parts[2], 0)}, 0);
   if (node.has_input(past_position)) {
     const Value state = node.input(past_position);
     require_rank(state, 5, "past");

@@ -52,9 +52,8 @@ Outputs embed_and_normalize(const Node& node) {
   const Value y =
       standardize(sum, {2}, epsilon_of(node)).values * along_last(node, 5, "gamma", sum);
 
-  const Value mask = node.has_input(7)
-                         ? shaped_as(node.integer_input(7), words.shape(), "mask")
-                         : generate(graph, words.shape(), Scalar::real(DType::I32, 0));
+  const Value mask = node.has_input(7) ? shaped_as(node.integer_input(7), words.shape(), "mask")
+                                       : zeros(graph, DType::I32, words.shape());
   return std::vector{y + along_last(node, 6, "beta", sum),
                      reduce(Op::Add, cast(equal(mask, 1), DType::I32), {1}, false), sum};
 }

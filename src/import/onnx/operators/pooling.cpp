@@ -44,7 +44,7 @@ Value locate(Value x, Value maxima, const Window& window, bool column_major) {
   const Value first = reduce(Op::Min, candidates, axes_from(x.rank(), elements.rank()), false);
   if (!column_major) return first;
   std::reverse(order.begin() + 2, order.end());
-  return take(reshape(positions(x, order), {product(x.shape())}), first, 0);
+  return take(flattened(positions(x, order)), first, 0);
 }
 
 Outputs max_pool(const Node& node) {

@@ -93,9 +93,7 @@ class Layer {
   bool is_reversed(int direction) const { return direction == 1 || direction_ == "reverse"; }
   /// Converts either way between the node's layout and the one with the batch second.
   Value relaid(Value x) const { return is_batch_first_ ? transpose(x, {1, 0, 2}) : x; }
-  Value zeros(Shape shape) const {
-    return generate(graph_, std::move(shape), Scalar::integer(x_.dtype(), 0));
-  }
+  Value zeros(Shape shape) const { return ferrule::zeros(graph_, x_.dtype(), std::move(shape)); }
 
   Value shaped(Value x, const Shape& shape, std::string_view role) const {
     return conform(x, shape,
@@ -175,7 +173,7 @@ class Layer {
          operands.extra ? std::optional(bring(*operands.extra)) : std::nullopt,
          std::span(activations_).subspan(functions * operands.direction, functions), clip_});
     for (size_t i = 0; lengths_ && i < next.size(); ++i) {
-      const Value now = generate(next[i].graph(), {}, Expr::index(time));
+      const Value now = size_scalar(next[i].graph(), time);
       next[i] = where(less(now, bring(*lengths_)), next[i], state[i]);
     }
     return next;

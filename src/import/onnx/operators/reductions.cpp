@@ -67,20 +67,12 @@ auto index_of(Op op) {
 
 auto running(Op op) {
   return [op](const Node& node) {
-    Value x = node.input(0);
+    const Value x = node.input(0);
     const std::vector<int64_t> listed = node.known_integers(1, "axis");
     require_length(listed.size(), 1, "axis");
     const int axis = resolve_axis(listed.front(), x.rank());
-    const auto directed = [&, reverses = node.flag("reverse")](Value y) {
-      return reverses ? slice(y, axis, y.extent(axis) - 1, y.extent(axis), -1) : y;
-    };
-    x = directed(x);
-    if (node.flag("exclusive")) {
-      const Shape none(x.rank());
-      x = pad(x, with_extent(none, axis, 1), with_extent(none, axis, -1),
-              identity_of(op, x.dtype()));
-    }
-    return directed(scan(op, x, axis));
+    return running_totals(
+        op, x, axis, {.is_reversed = node.flag("reverse"), .is_exclusive = node.flag("exclusive")});
   };
 }
 

@@ -1,5 +1,4 @@
 // Pooling regions of interest. Every bin gets as many taps as the largest one needs.
-#include "graph/control.hpp"
 #include "graph/layers.hpp"
 #include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"

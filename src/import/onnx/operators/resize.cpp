@@ -44,9 +44,7 @@ struct ResizedAxis {
   Real crop_end{1};
 };
 
-Value real_size(Graph& graph, const Sym& size) {
-  return generate(graph, {}, cast(Expr::index(size), DType::F32));
-}
+Value real_size(Graph& graph, const Sym& size) { return size_scalar(graph, size, DType::F32); }
 
 Real real_of(const Node& node, Value scalar) {
   scalar = cast(scalar, DType::F32);
@@ -312,7 +310,7 @@ Value resample(const Node& node, std::vector<ResizedAxis> axes, const Method& me
   Shape shape = input.shape();
   for (const ResizedAxis& axis : axes) shape[axis.axis] = axis.to;
   require_within_limit(node.graph(), shape);
-  if (is_empty(shape)) return generate(input.graph(), shape, Scalar::integer(input.dtype(), 0));
+  if (is_empty(shape)) return zeros(input.graph(), input.dtype(), shape);
 
   const bool nearest = method.mode == "nearest";
   const bool rounds = !nearest && !is_float(input.dtype());

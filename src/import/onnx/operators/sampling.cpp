@@ -1,5 +1,4 @@
 // Sampling an image on a grid, or under the moved taps of a convolution.
-#include "graph/control.hpp"
 #include "graph/layers.hpp"
 #include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"

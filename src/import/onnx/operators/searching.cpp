@@ -8,8 +8,6 @@
 namespace ferrule::onnx {
 namespace {
 
-Value flattened(Value x) { return reshape(x, {product(x.shape())}); }
-
 /// The row-major positions where `mask` is true.
 Value positions_of(const Node& node, Value mask, const std::string& name) {
   const Value flat = flattened(mask);

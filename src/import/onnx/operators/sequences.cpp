@@ -40,7 +40,7 @@ Value sequence_construct(const Node& node) {
 Value sequence_length(const Node& node) {
   const std::optional<PackedSequence> packed = node.packed_input(0);
   const Sym length = packed ? packed->length() : length_of(node.sequence_input(0));
-  return generate(node.graph(), {}, Expr::index(length));
+  return size_scalar(node.graph(), length);
 }
 
 Value sequence_at(const Node& node) {

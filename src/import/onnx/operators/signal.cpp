@@ -28,7 +28,7 @@ Sym positive(const Node& node, const Sym& value, std::string_view role) {
 Value with_samples(Value x, const Sym& length) {
   const Shape shape = with_extent(x.shape(), x.rank() - 2, length);
   require_within_limit(x.graph(), shape);
-  return view(x, shape, Access::bounded(axes_of(shape), x.shape()), Scalar::real(x.dtype(), 0));
+  return cut_or_pad(x, shape);
 }
 
 /// The whole spectrum of a real signal, from its first half.

@@ -12,7 +12,7 @@ Sym position_of(Graph& graph, const Sym& bound, const Sym& extent) {
   // Exporters write the ends of int64 for "all the rest".
   if (bound.lowest() >= kMaxElements) return extent;
   if (bound.highest() <= -kMaxElements) return -1;
-  return holds(graph, bound) ? bound : bound + is_positive(-bound) * extent;
+  return holds(graph, bound) ? bound : from_start(bound, extent);
 }
 
 Value slice_axis(Value x, int axis, const Sym& start, const Sym& end, Sym step) {
@@ -157,7 +157,7 @@ Value crop_or_pad_about_centre(const Node& node) {
     margins.shape[axes[i]] = extents[i];
   }
   require_within_limit(node.graph(), margins.shape);
-  return pad_with(node, x, margins, generate(node.graph(), {}, Scalar::integer(x.dtype(), 0)));
+  return pad_with(node, x, margins, zeros(node.graph(), x.dtype(), {}));
 }
 
 }  // namespace

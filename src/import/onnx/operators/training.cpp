@@ -12,7 +12,7 @@ Value loss_of(const Node& node, Value logs) {
   Shape shape = logs.shape();
   shape.erase(shape.begin() + 1);
   const Value targets = cast(shaped_as(node.integer_input(1), shape, "targets"), DType::I64);
-  Value is_ignored = generate(node.graph(), shape, Scalar::integer(DType::Bool, 0));
+  Value is_ignored = zeros(node.graph(), DType::Bool, shape);
   if (node.has("ignore_index")) {
     const Scalar ignored = Scalar::integer(DType::I64, node.integer("ignore_index"));
     is_ignored = equal(targets, generate(node.graph(), {}, ignored));

@@ -142,8 +142,7 @@ Value descend(const Forest& forest, Value x, Value places) {
   const auto look_up = [&]<class T>(T Forest::Branch::* field, DType dtype) {
     std::vector<T> values(forest.nodes.size());
     std::ranges::transform(forest.nodes, values.begin(), field);
-    return take(cast(constant(x.graph(), Array::of({std::ssize(values)}, values)), dtype), places,
-                0);
+    return take(cast(constant(x.graph(), Array::of(values)), dtype), places, 0);
   };
   const Value feature = take_along(x, look_up(&Forest::Branch::feature, DType::I64), 1);
   const Value value = look_up(&Forest::Branch::value, x.dtype());
@@ -160,7 +159,7 @@ Value descend(const Forest& forest, Value x, Value places) {
 /// The leaf of each tree that each sample reaches.
 Value leaves_reached(const Forest& forest, Value x) {
   const Shape shape{x.extent(0), std::ssize(forest.roots)};
-  const Value roots = constant(x.graph(), Array::of({std::ssize(forest.roots)}, forest.roots));
+  const Value roots = constant(x.graph(), Array::of(forest.roots));
   Value places = broadcast_to(cast(roots, DType::I32), shape);
   const int64_t depth = depth_of(forest);
   if (depth > kMaxUnrolledDepth) {
@@ -192,7 +191,7 @@ Value tree_ensemble(const Node& node) {
   const Value weights = cast(constant(graph, node.tensor("leaf_weights")), x.dtype());
   const Value leaves = leaves_reached(read_forest(node, std::ssize(ids)), x);
   const Value votes = take(with_length(weights, ids.size(), "leaf_weights"), leaves, 0);
-  const Value chosen = take(constant(graph, Array::of({std::ssize(ids)}, ids)), leaves, 0);
+  const Value chosen = take(constant(graph, Array::of(ids)), leaves, 0);
 
   const int64_t aggregate = checked(node.integer("aggregate_function", 1), 4, "aggregate_function");
   const Op op = std::array{Op::Add, Op::Add, Op::Min, Op::Max}.at(aggregate);

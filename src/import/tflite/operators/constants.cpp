@@ -19,7 +19,7 @@ Value fill(const Node& node) {
 
 Value zeros_like(const Node& node) {
   const Value x = node.number_input(0);
-  return generate(node.graph(), x.shape(), Scalar::integer(x.dtype(), 0));
+  return zeros(node.graph(), x.dtype(), x.shape());
 }
 
 Value range(const Node& node) {

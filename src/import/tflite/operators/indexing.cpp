@@ -23,8 +23,6 @@ Value slice_by_lengths(const Node& node) {
   return x;
 }
 
-Sym from_start(const Sym& index, const Sym& extent) { return index + is_positive(-index) * extent; }
-
 /// Python's `x[begin:end:step]` along one axis.
 Value stepped(Value x, int axis, const std::optional<Sym>& begin, const std::optional<Sym>& end,
               int64_t step) {

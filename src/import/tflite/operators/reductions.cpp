@@ -101,19 +101,9 @@ Outputs top_k(const Node& node) {
 
 Value cumulative_sum(const Node& node) {
   const auto& options = node.options<schema::CumsumOptions>();
-  Value x = node.number_input(0);
-  const int axis = node.axis(1, x.rank());
-  const Sym length = x.extent(axis);
-  const auto flipped = [&](Value y) {
-    return options.reverse() ? slice(y, axis, length - 1, length, -1) : y;
-  };
-  x = flipped(x);
-  if (options.exclusive()) {
-    const Shape none(x.rank(), 0);
-    x = pad(x, with_extent(none, axis, 1), with_extent(none, axis, -1),
-            Scalar::integer(x.dtype(), 0));
-  }
-  return flipped(scan(Op::Add, x, axis));
+  const Value x = node.number_input(0);
+  return running_totals(Op::Add, x, node.axis(1, x.rank()),
+                        {.is_reversed = options.reverse(), .is_exclusive = options.exclusive()});
 }
 
 }  // namespace

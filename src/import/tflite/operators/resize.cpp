@@ -19,9 +19,7 @@ struct Resampling {
   bool aligns_corners;
   bool has_half_pixels;
 
-  Value number(const Sym& size, DType dtype) const {
-    return generate(graph, {}, cast(Expr::index(size), dtype));
-  }
+  Value number(const Sym& size, DType dtype) const { return size_scalar(graph, size, dtype); }
   Value outputs(DType dtype) const { return cast(iota(graph, {to}, 0), dtype); }
   /// What each extent loses when the centres of the corners align.
   Sym inset() const { return aligns_corners ? is_positive(to - 1) : 0; }
