@@ -9,6 +9,9 @@
 
 namespace ferrule {
 
+/// Far above any real stride or padding, and small enough that a product of two cannot overflow.
+constexpr int64_t kMaxWindowValue = int64_t{1} << 24;
+
 /// Whether a formula has a size that is not a dimension of the model's inputs.
 bool is_derived(const Sym& value);
 

@@ -1,7 +1,5 @@
 #include "import/onnx/image_layers.hpp"
 
-#include <algorithm>
-
 #include "import/onnx/window.hpp"
 
 namespace ferrule::onnx {
@@ -40,10 +38,7 @@ Value average_by(const Node& node, Value x) {
 
 Value with_channels_first(const Node& node, Value x, const std::function<Value(Value)>& layer) {
   require_rank_at_least(x, 3, "input");
-  if (!node.flag("channels_last")) return layer(x);
-  std::vector<int> order = identity_order(x.rank());
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return transpose(layer(transpose(x, order)), inverse_order(order));
+  return node.flag("channels_last") ? channels_last(layer(channels_first(x))) : layer(x);
 }
 
 }  // namespace ferrule::onnx

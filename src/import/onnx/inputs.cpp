@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "graph/builder.hpp"
 #include "graph/lists.hpp"
+#include "import/given_inputs.hpp"
 #include "import/onnx/tensors.hpp"
 #include "support/rejection.hpp"
 
@@ -19,13 +19,10 @@ void check_names(const Model& model, const ImportOptions& options) {
     if (input.name.empty()) fail("an input of the model has no name");
     if (!declared.insert(input.name).second)
       fail("the model has two inputs named '{}'", input.name);
-    if (!model.initializers.contains(input.name)) arguments.push_back("'" + input.name + "'");
+    if (!model.initializers.contains(input.name)) arguments.push_back(input.name);
   }
   const auto check = [&](const std::string& name, std::string_view what) {
-    if (declared.contains(name)) return;
-    if (arguments.empty()) fail("{} is given for '{}', but the model has no inputs", what, name);
-    fail("{} is given for '{}', but the model's inputs are {}", what, name,
-         fmt::join(arguments, ", "));
+    if (!declared.contains(name)) refuse_unknown_input(what, name, arguments);
   };
   for (const auto& [name, value] : options.constants) check(name, "a constant");
   for (const auto& [name, shape] : options.shapes) {
@@ -85,19 +82,6 @@ class FixedSizes {
   std::map<std::string, Size> sizes_;
 };
 
-/// The shape that the user gives an input, directly or through a constant.
-std::optional<Extents> given_shape(const std::string& name, const ImportOptions& options) {
-  std::optional<Extents> shape;
-  if (options.shapes.contains(name)) shape = options.shapes.at(name);
-  if (!options.constants.contains(name)) return shape;
-  const Extents& actual = options.constants.at(name).shape();
-  if (shape && *shape != actual) {
-    fail("it is given the shape [{}] and a constant of shape [{}]", fmt::join(*shape, ", "),
-         fmt::join(actual, ", "));
-  }
-  return actual;
-}
-
 Value add_input(Graph& graph, const Declaration& input, const ImportOptions& options,
                 const FixedSizes& sizes) {
   const Container container = container_of(input);
@@ -106,11 +90,7 @@ Value add_input(Graph& graph, const Declaration& input, const ImportOptions& opt
   if (options.constants.contains(input.name)) {
     if (container != Container::None && container != Container::Optional)
       fail("a sequence cannot be made a constant");
-    const Array& value = options.constants.at(input.name);
-    if (value.dtype() != dtype) {
-      fail("it is given a constant of {}, but the model takes {}", value.dtype(), dtype);
-    }
-    return contained_as(constant(graph, value), container);
+    return contained_as(given_constant(graph, options.constants.at(input.name), dtype), container);
   }
   if (given) return graph.add_input(input.name, {dtype, shape_of(*given), container});
   if (container == Container::None)

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
+#include <algorithm>
 
 #include "graph/print.hpp"
 #include "import/onnx/extents.hpp"
@@ -246,28 +246,6 @@ void Node::check_all_read() const {
       reject("the attribute '{}' is not supported in opset {}", name, opset_);
     }
   }
-}
-
-int resolve_axis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) fail("axis {} is out of range for {} dimensions", axis, rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
-std::vector<int> resolve_axes(const std::vector<int64_t>& axes, int rank) {
-  std::vector<int> result;
-  std::vector<bool> seen(rank);
-  for (const int64_t axis : axes) {
-    result.push_back(resolve_axis(axis, rank));
-    if (seen[result.back()]) fail("axis {} is listed twice", result.back());
-    seen[result.back()] = true;
-  }
-  return result;
-}
-
-std::vector<int> axes_from(int first, int rank) {
-  std::vector<int> axes(rank - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
 }
 
 void require_rank(Value x, int rank, std::string_view role) {

@@ -20,6 +20,7 @@
 #include "graph/known_values.hpp"
 #include "graph/lists.hpp"
 #include "graph/sizes.hpp"
+#include "import/axes.hpp"
 #include "import/extents.hpp"
 #include "import/onnx/model.hpp"
 #include "import/onnx/site.hpp"
@@ -150,13 +151,6 @@ class Node {
   mutable std::vector<bool> inputs_read_;
   mutable std::set<std::string_view> attributes_read_;
 };
-
-/// An axis in [0, rank), from one that may count from the end.
-int resolve_axis(int64_t axis, int rank);
-/// The same for a list, in which none may repeat.
-std::vector<int> resolve_axes(const std::vector<int64_t>& axes, int rank);
-/// first, first + 1, ..., rank - 1.
-std::vector<int> axes_from(int first, int rank);
 
 void require_rank(Value x, int rank, std::string_view role);
 void require_rank_at_least(Value x, int rank, std::string_view role);

@@ -4,26 +4,16 @@
 #include <cstdint>
 #include <functional>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "import/onnx/node.hpp"
+#include "import/outputs.hpp"
 
 namespace ferrule::onnx {
 
 /// The versions of the standard domain whose changes to these operators are all accounted for.
 constexpr int64_t kOldestOpset = 1;
 constexpr int64_t kNewestOpset = 29;
-
-/// What a definition returns: one tensor or several.
-struct Outputs {
-  // NOLINTBEGIN(google-explicit-constructor)
-  Outputs(Value only) : values{only} {}
-  Outputs(std::vector<Value> all) : values(std::move(all)) {}
-  // NOLINTEND(google-explicit-constructor)
-
-  std::vector<Value> values;
-};
 
 struct Operator {
   std::string_view name;  ///< Such as "Conv", or "com.microsoft.FusedConv" in another domain.

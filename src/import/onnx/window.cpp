@@ -7,9 +7,6 @@
 namespace ferrule::onnx {
 namespace {
 
-/// Far above any real stride or padding, and small enough that a product of two cannot overflow.
-constexpr int64_t kMaxWindowValue = int64_t{1} << 24;
-
 Extents checked(Extents values, std::string_view name, size_t length, int64_t least) {
   require_length(values.size(), length, name);
   for (const int64_t value : values) {

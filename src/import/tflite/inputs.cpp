@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "graph/builder.hpp"
+#include "import/given_inputs.hpp"
 
 namespace ferrule::tflite {
 namespace {
@@ -14,11 +14,9 @@ constexpr int64_t kOpen = -1;
 void check_names(const Model& model, const ImportOptions& options) {
   std::vector<std::string> names;
   names.reserve(model.inputs.size());
-  for (const int index : model.inputs) names.push_back("'" + model.tensors[index].name + "'");
+  for (const int index : model.inputs) names.push_back(model.tensors[index].name);
   const auto check = [&](const std::string& name, std::string_view what) {
-    if (std::ranges::count(names, "'" + name + "'") > 0) return;
-    if (names.empty()) fail("{} is given for '{}', but the model has no inputs", what, name);
-    fail("{} is given for '{}', but the model's inputs are {}", what, name, fmt::join(names, ", "));
+    if (std::ranges::count(names, name) == 0) refuse_unknown_input(what, name, names);
   };
   for (const auto& [name, value] : options.constants) check(name, "a constant");
   for (const auto& [name, shape] : options.shapes) check(name, "a shape");
@@ -39,22 +37,13 @@ Value bind_input(Graph& graph, const Tensor& input, const ImportOptions& options
                  bool frees_sizes) {
   if (is_complex(input)) fail("complex inputs are not supported");
   const DType dtype = dtype_of(input);
-  const auto shape = options.shapes.find(input.name);
-  const bool has_shape = shape != options.shapes.end();
-  if (has_shape) check_fits(input, shape->second);
-  if (!options.constants.contains(input.name)) {
-    return graph.add_input(input.name, {dtype, has_shape ? shape_of(shape->second)
-                                                         : declared_shape(input, frees_sizes)});
-  }
-  const Array& value = options.constants.at(input.name);
-  check_fits(input, value.shape());
-  if (has_shape && shape->second != value.shape()) {
-    fail("it is given the shape [{}] and a constant of shape [{}]", fmt::join(shape->second, ", "),
-         fmt::join(value.shape(), ", "));
-  }
-  if (value.dtype() != dtype)
-    fail("it is given a constant of {}, but the model takes {}", value.dtype(), dtype);
-  return constant(graph, value);
+  const bool is_constant = options.constants.contains(input.name);
+  if (options.shapes.contains(input.name)) check_fits(input, options.shapes.at(input.name));
+  if (is_constant) check_fits(input, options.constants.at(input.name).shape());
+  const std::optional<Extents> shape = given_shape(input.name, options);
+  if (is_constant) return given_constant(graph, options.constants.at(input.name), dtype);
+  return graph.add_input(input.name,
+                         {dtype, shape ? shape_of(*shape) : declared_shape(input, frees_sizes)});
 }
 
 }  // namespace

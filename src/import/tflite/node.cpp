@@ -120,11 +120,6 @@ const void* Node::empty_table() {
   return flatbuffers::GetRoot<flatbuffers::Table>(buffer.data());
 }
 
-int resolve_axis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) fail("axis {} is out of range for {} dimensions", axis, rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
 void require_rank(Value x, int rank, std::string_view role) {
   if (x.rank() != rank)
     fail("its {} has the shape {}, but must have {} dimensions", role, to_string(x.shape()), rank);

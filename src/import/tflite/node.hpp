@@ -11,6 +11,7 @@
 #include "graph/builder.hpp"
 #include "graph/known_values.hpp"
 #include "graph/sizes.hpp"
+#include "import/axes.hpp"
 #include "import/extents.hpp"
 #include "import/tflite/model.hpp"
 #include "import/tflite/quantized.hpp"
@@ -85,9 +86,6 @@ class Node {
   KnownValues& known_;
   mutable int last_read_ = -1;
 };
-
-/// An axis that may count from the end.
-int resolve_axis(int64_t axis, int rank);
 
 void require_rank(Value x, int rank, std::string_view role);
 

@@ -3,22 +3,12 @@
 
 #include <functional>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include "import/outputs.hpp"
 #include "import/tflite/node.hpp"
 
 namespace ferrule::tflite {
-
-/// What a definition returns: one tensor or several.
-struct Outputs {
-  // NOLINTBEGIN(google-explicit-constructor)
-  Outputs(Value only) : values{only} {}
-  Outputs(std::vector<Value> all) : values(std::move(all)) {}
-  // NOLINTEND(google-explicit-constructor)
-
-  std::vector<Value> values;
-};
 
 struct Operator {
   std::string_view name;

@@ -1,25 +1,14 @@
 #include "import/tflite/window.hpp"
 
-#include <algorithm>
-
 #include "import/tflite/node.hpp"
 
 namespace ferrule::tflite {
 namespace {
 
-/// Far above any real stride, and small enough that a product of two cannot overflow.
-constexpr int64_t kMaxWindowValue = int64_t{1} << 24;
-
 int64_t checked(const Sym& value, std::string_view role) {
   if (!value.is_constant() || value.value() < 1 || value.value() > kMaxWindowValue)
     fail("it has the {} {}, but that must be from 1 to {}", role, value, kMaxWindowValue);
   return value.value();
-}
-
-std::vector<int> channels_first_order(int rank) {
-  std::vector<int> order = identity_order(rank);
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return order;
 }
 
 }  // namespace
@@ -50,9 +39,5 @@ std::vector<WindowAxis> sliding_window(Graph& graph, const Shape& image,
   }
   return window;
 }
-
-Value channels_first(Value x) { return transpose(x, channels_first_order(x.rank())); }
-
-Value channels_last(Value x) { return transpose(x, inverse_order(channels_first_order(x.rank()))); }
 
 }  // namespace ferrule::tflite

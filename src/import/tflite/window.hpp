@@ -1,4 +1,4 @@
-// TFLite's windows and its channels-last images, in the terms of graph/builder.hpp.
+// TFLite's windows over channels-last images, in the terms of graph/builder.hpp.
 #pragma once
 
 #include <cstdint>
@@ -19,9 +19,5 @@ struct WindowOptions {
 /// The window over an image of shape [batch, spatial..., channels].
 std::vector<WindowAxis> sliding_window(Graph& graph, const Shape& image,
                                        const WindowOptions& options);
-
-/// Moves the last axis to the second place, and back.
-Value channels_first(Value x);
-Value channels_last(Value x);
 
 }  // namespace ferrule::tflite

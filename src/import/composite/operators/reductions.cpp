@@ -1,6 +1,7 @@
 // Reductions, matrix products and convolutions. Float16 is summed in float32.
 #include <algorithm>
 
+#include "import/axes.hpp"
 #include "import/composite/operators.hpp"
 #include "support/arithmetic.hpp"
 
@@ -34,7 +35,7 @@ Parts multiply_matrices(const Operation& op) {
     const Value x = plain(position);
     if (!op.flag(flag)) return x;
     if (x.rank() < 2) fail("'{}' is set for a tensor of shape {}", flag, to_string(x.shape()));
-    return transpose(x, joined(identity_order(x.rank() - 2), {x.rank() - 1, x.rank() - 2}));
+    return transpose_matrices(x);
   };
   const Value left = factor(0, "transpose_a");
   Value result = matmul(left, factor(1, "transpose_b"));
@@ -78,11 +79,10 @@ Parts convolve_2d(const Operation& op) {
     window.push_back({declared[1 + axis], taps, strides[axis], dilations[axis], pads[2 * axis]});
   }
   const char* groups = op.has("group") ? "group" : "groups";
-  const std::vector<int> channels_first{0, 3, 1, 2};
-  const Value data = transpose(x, channels_first);
-  const Value result = convolve(data, transpose(weights, channels_first), window,
-                                op.has(groups) ? op.integer(groups) : 1);
-  return transpose(result, inverse_order(channels_first));
+  const Value data = channels_first(x);
+  const Value result =
+      convolve(data, channels_first(weights), window, op.has(groups) ? op.integer(groups) : 1);
+  return channels_last(result);
 }
 
 }  // namespace

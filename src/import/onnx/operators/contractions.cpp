@@ -25,10 +25,7 @@ Value transposed_convolution(const Node& node) {
 Value matrix_product(const Node& node) { return matmul(node.input(0), node.input(1)); }
 
 Value transposed_if(bool wanted, Value x) {
-  if (!wanted || x.rank() < 2) return x;
-  std::vector<int> order = identity_order(x.rank());
-  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
-  return transpose(x, order);
+  return wanted && x.rank() >= 2 ? transpose_matrices(x) : x;
 }
 
 Value scaled(Value x, float factor) {

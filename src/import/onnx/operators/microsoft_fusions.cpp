@@ -2,8 +2,8 @@
 // taken apart again, and fuse as any others do.
 #include "import/onnx/activation.hpp"
 #include "import/onnx/extents.hpp"
+#include "import/onnx/image_layers.hpp"
 #include "import/onnx/operators.hpp"
-#include "import/onnx/window.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -64,13 +64,8 @@ Value fused_product(const Node& node) {
 Value channels_last_convolution(const Node& node) {
   require_rank_at_least(node.float_input(0), 3, "input");
   require_rank(node.input(1), node.input(0).rank(), "weights");
-  std::vector<int> order = identity_order(node.input(0).rank());
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  const Value x = transpose(node.input(0), order);
-  const Value weights = with_fixed_taps(node, transpose(node.input(1), order), x);
-  const Window window = sliding_window(node, x, taps_of(weights), false);
-  const Value sums = convolve(x, weights, window.axes, node.integer("group", 1));
-  return with_bias(node, 2, transpose(sums, inverse_order(order)));
+  const Value x = channels_first(node.input(0));
+  return with_bias(node, 2, channels_last(convolve_by(node, x, channels_first(node.input(1)))));
 }
 
 Value gelu(const Node& node) { return exact_gelu(node.float_input(0)); }

@@ -59,7 +59,7 @@ Outputs embed_and_normalize(const Node& node) {
 }
 
 /// The order of axes that puts the channels second.
-std::vector<int> channels_first(const Node& node) {
+std::vector<int> image_order(const Node& node) {
   require_rank(node.float_input(0), 4, "input");
   return node.flag("channels_last", true) ? std::vector{0, 3, 1, 2} : identity_order(4);
 }
@@ -68,16 +68,15 @@ Value normalize_groups(const Node& node, Value x) {
   Value y = reshape(standardize_groups(x, node.integer("groups"), node.real("epsilon", 1e-5F)),
                     x.shape());
   y = y * per_channel(node.input(1), x, "gamma") + per_channel(node.input(2), x, "beta");
-  return transpose(node.flag("activation") ? y * logistic(y) : y,
-                   inverse_order(channels_first(node)));
+  return transpose(node.flag("activation") ? y * logistic(y) : y, inverse_order(image_order(node)));
 }
 
 Value group_normalization(const Node& node) {
-  return normalize_groups(node, transpose(node.input(0), channels_first(node)));
+  return normalize_groups(node, transpose(node.input(0), image_order(node)));
 }
 
 Outputs skip_group_normalization(const Node& node) {
-  const std::vector<int> order = channels_first(node);
+  const std::vector<int> order = image_order(node);
   Value sum = transpose(node.input(0), order);
   Value skip = node.input(3);
   skip = skip.rank() == 2 ? reshape(skip, joined(skip.shape(), {1, 1})) : transpose(skip, order);

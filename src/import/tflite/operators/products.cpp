@@ -131,9 +131,7 @@ Value fully_connected(const Node& node) {
 Value transposed_if(bool condition, Value matrices) {
   if (matrices.rank() < 2)
     fail("an operand of shape {} is not a matrix", to_string(matrices.shape()));
-  std::vector<int> order = identity_order(matrices.rank());
-  if (condition) std::swap(order.back(), order[order.size() - 2]);
-  return transpose(matrices, order);
+  return condition ? transpose_matrices(matrices) : matrices;
 }
 
 Value batch_matmul(const Node& node) {
