@@ -48,11 +48,14 @@ std::vector<Target> find_levels(const CompileOptions& options) {
   std::vector<Target> levels = named_levels(options);
   if (options.target == "native" && formats::cpu_has(dot_extension_of(levels.front())))
     levels.front() = with_dot_extension(levels.front());
-  for (Target& level : levels) {
-    level.allows_winograd = level.allows_winograd && options.winograd;
-    if (level.gpu) level.gpu->has_tensor_cores = options.tensor_cores;
-  }
+  for (Target& level : levels) level = with_options(level, options);
   return levels;
+}
+
+Target with_options(Target target, const CompileOptions& options) {
+  target.allows_winograd = target.allows_winograd && options.winograd;
+  if (target.gpu) target.gpu->has_tensor_cores = options.tensor_cores;
+  return target;
 }
 
 }  // namespace ferrule

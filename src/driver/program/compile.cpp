@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "driver/calls.hpp"
+#include "driver/levels.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/placement.hpp"
 #include "driver/program/state.hpp"
@@ -142,8 +143,7 @@ CompiledModel Builder::compile(const CompileOptions& options) const {
     if (!function.body) fail("the function '{}' is declared but not defined", function.name);
   }
   if (!options.placement.empty()) fail("a program has no named nodes to place");
-  Target target = find_target(options.target);
-  if (target.gpu) target.gpu->has_tensor_cores = options.tensor_cores;
+  const Target target = with_options(find_target(options.target), options);
   Dump dump(options.dump_ir);
   std::vector<PlacedGraph> graphs;
   graphs.reserve(state.segments.size());
