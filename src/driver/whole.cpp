@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/evaluate.hpp"
 #include "loops/lower.hpp"
-#include "schedule/cpu/in_place.hpp"
 #include "schedule/cpu/schedule.hpp"
 #include "schedule/gpu/schedule.hpp"
 
@@ -15,12 +13,6 @@ namespace ferrule {
 namespace {
 
 using Scope = loops::Buffer::Scope;
-
-/// The node whose memory a value is, under its own shape or another.
-NodeId storage_of(const Graph& graph, NodeId id) {
-  while (is_reshape(graph, id)) id = graph[id].operands[0];
-  return id;
-}
 
 Value copy_of(Value x) { return x.graph().add(Map{Expr::operand(0, x.dtype())}, {x}, x.type()); }
 
@@ -152,7 +144,7 @@ class WholeScheduler {
   Kernel ordered_for_updates(const LoweredGroup& group, const Setting& setting) const {
     const std::set<int> early = early_updates(group.nodes, group.kernel, setting);
     if (early.empty()) return group.kernel;
-    const Kernel reordered = cpu::postponing(group.kernel, early);
+    const Kernel reordered = postponing(group.kernel, early);
     return early_updates(group.nodes, reordered, setting).size() < early.size() ? reordered
                                                                                 : group.kernel;
   }
@@ -270,11 +262,7 @@ class WholeScheduler {
   }
 
   void emit_copy(NodeId from, NodeId to) {
-    const TensorType type{graph_[to].type.dtype, {product(graph_[to].type.shape)}};
-    Kernel kernel{{{Buffer::Role::Input, type}, {Buffer::Role::Output, type}}};
-    const Indices axes = axes_of(type.shape);
-    kernel.stages.push_back({1, type.shape, axes, kernel.read(0, axes)});
-    emit({from, to}, schedule(kernel, {}));
+    emit({from, to}, schedule(copy_kernel(graph_[to].type), {}));
   }
 
   const Graph& source_;

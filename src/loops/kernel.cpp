@@ -16,9 +16,13 @@ int64_t count_arithmetic(const Expr& value) {
 
 }  // namespace
 
+int Kernel::add_buffer(Buffer::Role role, TensorType type) {
+  buffers.push_back({role, std::move(type)});
+  return static_cast<int>(buffers.size()) - 1;
+}
+
 int Kernel::add_local(size_t place, Shape shape, const Expr& value) {
-  const int buffer = static_cast<int>(buffers.size());
-  buffers.push_back({Buffer::Role::Local, {value.dtype(), shape}});
+  const int buffer = add_buffer(Buffer::Role::Local, {value.dtype(), shape});
   Indices position = axes_of(shape);
   stages.insert(stages.begin() + static_cast<ptrdiff_t>(place),
                 {buffer, std::move(shape), std::move(position), value});
@@ -34,6 +38,14 @@ std::string Kernel::name_of(int buffer) const {
   return fmt::format("{}{}", kPrefixes.at(static_cast<size_t>(buffers.at(buffer).role)), buffer);
 }
 
+Kernel copy_kernel(const TensorType& type) {
+  const TensorType flat{type.dtype, {product(type.shape)}};
+  const Indices axes = axes_of(flat.shape);
+  Kernel kernel{{{Buffer::Role::Input, flat}, {Buffer::Role::Output, flat}}};
+  kernel.stages.push_back({1, flat.shape, axes, kernel.read(0, axes)});
+  return kernel;
+}
+
 std::optional<Expr> reduction_of(const Stage& stage) {
   std::optional<Expr> reduction;
   for_each_node(stage.value, [&](const Expr& node) {
@@ -42,10 +54,30 @@ std::optional<Expr> reduction_of(const Stage& stage) {
   return reduction;
 }
 
+Expr with_reduction(const Stage& stage, const Expr& replacement) {
+  return transform(stage.value, [&](const Expr& node) {
+    return node.as<expr::Reduction>() != nullptr ? replacement : node;
+  });
+}
+
 std::string index_complaint(const std::vector<std::string>& sources, const Sym& extent) {
   return fmt::format(
       "{}: an index is out of range{}", describe_sources(sources),
       extent.is_constant() ? fmt::format(" for an axis of {} elements", extent) : "");
+}
+
+std::vector<expr::Read> reads_in(const Expr& value) {
+  std::vector<expr::Read> reads;
+  for_each_node(value, [&](const Expr& node) {
+    if (const auto* read = node.as<expr::Read>()) reads.push_back(*read);
+  });
+  return reads;
+}
+
+std::set<int> buffers_read(const Expr& value) {
+  std::set<int> buffers;
+  for (const expr::Read& read : reads_in(value)) buffers.insert(read.buffer);
+  return buffers;
 }
 
 std::vector<expr::Read> reads_of(const Expr& value, int buffer) {
@@ -61,6 +93,14 @@ size_t count_reads(const Kernel& kernel, int buffer) {
   size_t count = 0;
   for (const Stage& stage : kernel.stages) count += reads_of(stage.value, buffer).size();
   return count;
+}
+
+Expr replace_reads(const Expr& value, int buffer,
+                   const std::function<Expr(const Indices&)>& replacement) {
+  return transform(value, [&](const Expr& node) {
+    const auto* read = node.as<expr::Read>();
+    return read != nullptr && read->buffer == buffer ? replacement(read->indices) : node;
+  });
 }
 
 std::optional<size_t> stage_of_local(const Kernel& kernel, int buffer) {
@@ -98,13 +138,20 @@ void inline_stage(Kernel& kernel, size_t stage) {
   const Stage producer = kernel.stages.at(stage);
   kernel.stages.erase(kernel.stages.begin() + static_cast<ptrdiff_t>(stage));
   for (Stage& consumer : kernel.stages) {
-    consumer.value = transform(consumer.value, [&](const Expr& node) {
-      const auto* read = node.as<expr::Read>();
-      return read != nullptr && read->buffer == producer.buffer
-                 ? substitute(producer.value, axes_to(read->indices))
-                 : node;
+    consumer.value = replace_reads(consumer.value, producer.buffer, [&](const Indices& indices) {
+      return substitute(producer.value, axes_to(indices));
     });
   }
+}
+
+Kernel postponing(Kernel kernel, std::set<int> buffers) {
+  for (const Stage& stage : kernel.stages) {
+    const auto is_read = [&](int buffer) { return !reads_of(stage.value, buffer).empty(); };
+    if (std::ranges::any_of(buffers, is_read)) buffers.insert(stage.buffer);
+  }
+  std::ranges::stable_partition(
+      kernel.stages, [&](int buffer) { return !buffers.contains(buffer); }, &Stage::buffer);
+  return kernel;
 }
 
 std::string to_string(const Kernel& kernel) {

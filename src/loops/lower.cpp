@@ -72,9 +72,8 @@ class Lowering {
   }
 
   int add_buffer(NodeId id, Buffer::Role role) {
-    result_.kernel.buffers.push_back({role, node_at(id).type});
     result_.nodes.push_back(id);
-    return static_cast<int>(result_.nodes.size()) - 1;
+    return result_.kernel.add_buffer(role, node_at(id).type);
   }
 
   void define_output(NodeId id) {
@@ -239,6 +238,11 @@ class Lowering {
 
 LoweredGroup lower(const Graph& graph, const Fusion& fusion, const std::vector<NodeId>& outputs) {
   return Lowering(graph, fusion).run(outputs);
+}
+
+NodeId storage_of(const Graph& graph, NodeId id) {
+  while (is_reshape(graph, id)) id = graph[id].operands[0];
+  return id;
 }
 
 }  // namespace ferrule

@@ -21,4 +21,7 @@ struct LoweredGroup {
 
 LoweredGroup lower(const Graph& graph, const Fusion& fusion, const std::vector<NodeId>& outputs);
 
+/// The node whose memory a value is, under its own shape or another.
+NodeId storage_of(const Graph& graph, NodeId id);
+
 }  // namespace ferrule

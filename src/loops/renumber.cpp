@@ -1,3 +1,4 @@
+// Moves statements from one function into another, whose buffers and registers have other numbers.
 #include <algorithm>
 
 #include "loops/ir.hpp"

@@ -10,6 +10,10 @@ Shape extents_of_leaves(const Indices& leaves) {
   return shape;
 }
 
+bool depends_on(const Indices& expressions, const Sym& leaf) {
+  return std::ranges::any_of(expressions, [&](const Sym& one) { return depends_on(one, leaf); });
+}
+
 Substitution leaves_to(Indices leaves, Indices values) {
   return [leaves = std::move(leaves), values = std::move(values)](const Atom& leaf) {
     const auto found =

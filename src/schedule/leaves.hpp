@@ -9,6 +9,11 @@ namespace ferrule {
 
 /// The extent of each axis or variable.
 Shape extents_of_leaves(const Indices& leaves);
+/// How many values they take together.
+inline Sym count_of(const Indices& leaves) { return product(extents_of_leaves(leaves)); }
+
+/// Whether `leaf` occurs in any of these indices or conditions.
+bool depends_on(const Indices& expressions, const Sym& leaf);
 /// Replaces each leaf by the value in the same position.
 Substitution leaves_to(Indices leaves, Indices values);
 

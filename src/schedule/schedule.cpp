@@ -39,12 +39,19 @@ loops::Function declare_function(const Kernel& kernel) {
       function.arguments.push_back(buffer);
     }
   };
+  std::set<int> read;
+  for (const Stage& stage : kernel.stages) read.merge(buffers_read(stage.value));
   add_arguments([&](int buffer, Buffer::Role role) {
-    return role <= Buffer::Role::Weight && (kernel.sequential || count_reads(kernel, buffer) > 0);
+    return role <= Buffer::Role::Weight && (kernel.sequential || read.contains(buffer));
   });
   declare_size_arguments(kernel, function);
   add_arguments([](int, Buffer::Role role) { return role == Buffer::Role::Output; });
   return function;
+}
+
+std::string kind_of_sequential(const Node& node) {
+  if (node.is<Scan>()) return "scan";
+  return node.is<Sort>() ? "sort" : "scatter";
 }
 
 }  // namespace ferrule

@@ -39,4 +39,7 @@ struct Setting {
 /// read, tensors that pass the sizes which no other argument has, and the outputs.
 loops::Function declare_function(const Kernel& kernel);
 
+/// Schedule::kind for a Scan, a Scatter or a Sort.
+std::string kind_of_sequential(const Node& node);
+
 }  // namespace ferrule

@@ -133,6 +133,14 @@ Temp Vectorizer::evaluate(const Expr& value, Point& point) const {
   return result;
 }
 
+Temp Vectorizer::accumulate(Op op, Temp total, const Expr& term, Point& point) const {
+  if (op != Op::Add || !term.is(Op::Mul))
+    return builder_->apply(op, total.dtype, {total, evaluate(term, point)});
+  return builder_->apply(
+      Op::MulAdd, total.dtype,
+      {evaluate(term.argument(0), point), evaluate(term.argument(1), point), total});
+}
+
 Temp Vectorizer::lane_by_lane(const Expr& node, const Point& point) const {
   std::vector<Temp> scalars;
   for (int lane = 0; lane < point.lanes.count; ++lane) {

@@ -79,6 +79,8 @@ class Vectorizer {
   /// The result is a scalar if it is the same in every lane. A reduction must be among the point's
   /// values already.
   loops::Temp evaluate(const Expr& value, Point& point) const;
+  /// A total with one more term. A product is added by one multiply-add.
+  loops::Temp accumulate(Op op, loops::Temp total, const Expr& term, Point& point) const;
 
   /// Evaluates the stages and stores their values. An output may be in an input's memory, so no
   /// store comes before a load. The points take each operation in turn: a core's scheduler is too

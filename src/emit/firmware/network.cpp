@@ -21,7 +21,7 @@ class NetworkWriter {
       if (!is_reshape(graph_, group.front())) add_group(group.front());
     }
     for (const auto& [name, id] : graph_.outputs()) {
-      const auto own = tensors_.find(source_of(id));
+      const auto own = tensors_.find(storage_of(graph_, id));
       const bool is_free = own != tensors_.end() && !network_.tensors[own->second].is_port;
       network_.outputs.push_back(port(name, id, is_free ? own->second : add_copy(id)));
     }
@@ -29,11 +29,6 @@ class NetworkWriter {
   }
 
  private:
-  NodeId source_of(NodeId id) const {
-    while (is_reshape(graph_, id)) id = graph_[id].operands[0];
-    return id;
-  }
-
   TensorId add_tensor(NodeId id) {
     network_.tensors.push_back({graph_[id].type.dtype, extents_of(graph_[id].type.shape)});
     return static_cast<TensorId>(network_.tensors.size()) - 1;
@@ -51,7 +46,7 @@ class NetworkWriter {
     for (int buffer = 0; buffer < group.nodes.size(); ++buffer) {
       const auto& memory = group.kernel.buffers[buffer];
       if (memory.role == Buffer::Role::Local) continue;
-      const NodeId id = source_of(group.nodes[buffer]);
+      const NodeId id = storage_of(graph_, group.nodes[buffer]);
       if (memory.role == Buffer::Role::Output) {
         layer.definition.output = buffer;
         layer.tensors[buffer] = add_tensor(group.nodes[buffer]);
@@ -81,11 +76,7 @@ class NetworkWriter {
 
   /// For an output that is an input, a constant or another output.
   TensorId add_copy(NodeId id) {
-    const TensorType type{graph_[id].type.dtype, {product(graph_[id].type.shape)}};
-    const Indices axes = axes_of(type.shape);
-    Kernel kernel{{{Buffer::Role::Input, type}, {Buffer::Role::Output, type}}};
-    kernel.stages.push_back({1, type.shape, axes, kernel.read(0, axes)});
-    return add_layer({std::move(kernel), {id, id}, graph_[id].sources});
+    return add_layer({copy_kernel(graph_[id].type), {id, id}, graph_[id].sources});
   }
 
   const Graph& graph_;

@@ -13,7 +13,6 @@ struct Panel {
   int64_t columns = 1;
   /// The weights may lie in several strands, each with some of the columns of every panel.
   int64_t strands = 1;
-  int pass_variables = 0;
 };
 
 /// A stage's sum of products. It edits the kernel, and follows the stage as others come and go.

@@ -7,14 +7,6 @@
 namespace ferrule::cpu {
 namespace {
 
-std::vector<expr::Read> reads_in(const Expr& value) {
-  std::vector<expr::Read> reads;
-  for_each_node(value, [&](const Expr& node) {
-    if (const auto* read = node.as<expr::Read>()) reads.push_back(*read);
-  });
-  return reads;
-}
-
 /// A number by which an index divides `variable`, and which divides its extent.
 std::optional<int64_t> block_in(const Sym& index, const Sym& variable) {
   for (const Term& term : index.terms()) {
@@ -43,10 +35,7 @@ bool Factors::right_is_weight() const {
 }
 
 expr::Read Factors::main_read() const {
-  if (!decoding_) return right_;
-  return std::ranges::max(reads_in(*decoding_), {}, [&](const expr::Read& read) {
-    return estimate(product(kernel_->buffers[read.buffer].type.shape));
-  });
+  return decoding_ ? largest_read(*kernel_, *decoding_).value() : right_;
 }
 
 int Factors::right_element_bytes() const {
@@ -54,16 +43,15 @@ int Factors::right_element_bytes() const {
 }
 
 int Factors::decoding_operands() const {
+  if (!decoding_) return 0;
   int leaves = 0;
-  if (decoding_)
-    for_each_node(*decoding_,
-                  [&](const Expr& node) { leaves += node.arguments().empty() ? 1 : 0; });
+  for_each_node(*decoding_, [&](const Expr& node) { leaves += node.arguments().empty() ? 1 : 0; });
   return std::max(leaves - 1, 0);
 }
 
 bool Factors::would_repeat(const expr::Read& read) const {
   const Indices leaves = leaves_in({read.indices, {}}, joined(axes_of(stage().domain), variables_));
-  const Sym copied = product(extents_of_leaves(leaves));
+  const Sym copied = count_of(leaves);
   const Sym held = product(kernel_->buffers[read.buffer].type.shape);
   // Free sizes get the benefit of the doubt.
   return always_below(held, copied) || (!held.is_constant() && always_at_most(held * 2, copied));
@@ -88,8 +76,9 @@ void Factors::inline_decoding() {
     for (const expr::Read& read : reads_in(*decoding_)) {
       for (const Sym& index : read.indices) {
         const std::optional<int64_t> block = block_in(index, variables_[position]);
-        if (block) split_variable(position, *block);
-        if (block) return true;
+        if (!block) continue;
+        split_variable(position, *block);
+        return true;
       }
     }
     return false;
@@ -144,8 +133,7 @@ Factors::Packing Factors::packing_of(const expr::Read& read, int axis, Panel pan
 expr::Read Factors::pack_weight(int source, Packing packing,
                                 std::vector<PackedWeight>& packed_weights) {
   const DType dtype = kernel_->buffers[source].type.dtype;
-  const int buffer = static_cast<int>(kernel_->buffers.size());
-  kernel_->buffers.push_back({Buffer::Role::Weight, {dtype, packing.shape}});
+  const int buffer = kernel_->add_buffer(Buffer::Role::Weight, {dtype, packing.shape});
   add_packing(packed_weights, buffer, source,
               {{std::move(packing.source), Scalar::integer(dtype, 0)}, extents_of(packing.shape)});
   return {buffer, std::move(packing.indices)};
@@ -158,8 +146,7 @@ std::optional<WeightStream> Factors::pack_right(int axis, Panel panel,
     const Sym column = axes_of(stage().domain)[axis];
     decoding_ = transform(*decoding_, [&](const Expr& node) {
       const auto* read = node.as<expr::Read>();
-      if (read == nullptr || would_repeat(*read) || !Access{read->indices, {}}.depends_on(column))
-        return node;
+      if (read == nullptr || would_repeat(*read) || !depends_on(read->indices, column)) return node;
       const Packing packing = packing_of(*read, axis, panel);
       if (!is_static(packing.shape)) return node;
       return Expr(node.dtype(), pack_weight(read->buffer, packing, packed_weights));

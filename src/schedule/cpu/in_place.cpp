@@ -24,16 +24,6 @@ bool is_inside(const expr::Read& read, const Region& reader, const Region& box) 
 
 }  // namespace
 
-Kernel postponing(Kernel kernel, std::set<int> buffers) {
-  for (const Stage& stage : kernel.stages) {
-    const auto is_read = [&](int buffer) { return !reads_of(stage.value, buffer).empty(); };
-    if (std::ranges::any_of(buffers, is_read)) buffers.insert(stage.buffer);
-  }
-  std::ranges::stable_partition(
-      kernel.stages, [&](int buffer) { return !buffers.contains(buffer); }, &Stage::buffer);
-  return kernel;
-}
-
 InPlaceAnalysis::InPlaceAnalysis(const Kernel& kernel) : kernel_(&kernel) {
   for (int output = 0; output < kernel.buffers.size(); ++output) {
     const Buffer& to = kernel.buffers[output];

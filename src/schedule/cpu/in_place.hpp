@@ -31,7 +31,4 @@ class InPlaceAnalysis {
   std::set<int> being_written_;
 };
 
-/// The same kernel, in which these buffers and all that needs them are computed after the rest.
-Kernel postponing(Kernel kernel, std::set<int> buffers);
-
 }  // namespace ferrule::cpu

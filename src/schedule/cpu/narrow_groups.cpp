@@ -47,8 +47,7 @@ Indices find_inner_terms(const Factors& factors) {
   const Sym channel = left.back() - group * domain.back();
   if (std::ranges::count(factors.variables(), channel) == 0 ||
       channel.atom()->extent() != domain.back() ||
-      Access{{left.begin(), left.end() - 1}, {}}.depends_on(group) ||
-      Access{left, {}}.depends_on(axes.back()))
+      depends_on(Indices(left.begin(), left.end() - 1), group) || depends_on(left, axes.back()))
     return {};
   for (const Sym& tap : factors.variables()) {
     const auto is_window = [&](const Sym& index) {
@@ -74,7 +73,7 @@ std::optional<PlannedStage> plan_narrow_groups(Kernel& kernel, const Stage& stag
       domain.back().value() >= lanes || lanes % domain.back().value() != 0)
     return std::nullopt;
   const Indices inner = find_inner_terms(*original);
-  const int64_t turn = product(extents_of_leaves(inner)).highest();
+  const int64_t turn = count_of(inner).highest();
   if (inner.empty() || turn > kMaxTurn) return std::nullopt;
 
   Stage merged = with_columns_joined(stage);

@@ -4,7 +4,6 @@
 
 #include "schedule/cpu/core_model.hpp"
 #include "schedule/cpu/decoded_panel.hpp"
-#include "schedule/cpu/factors.hpp"
 #include "schedule/cpu/prefetch.hpp"
 #include "schedule/cpu/reduction.hpp"
 #include "schedule/cpu/splitting.hpp"
@@ -162,8 +161,8 @@ class Nest {
     bool guarded = false;
     for_each_node(stage_.value, [&](const Expr& node) {
       const auto* guard = node.as<expr::Guard>();
-      guarded = guarded || (guard != nullptr && Access{{}, guard->conditions}.depends_on(
-                                                    Sym::axis(axis, stage_.domain[axis])));
+      guarded = guarded || (guard != nullptr &&
+                            depends_on(guard->conditions, Sym::axis(axis, stage_.domain[axis])));
     });
     return guarded;
   }
@@ -318,7 +317,7 @@ class Nest {
     });
   }
 
-  Sym passes() const { return product(extents_of_leaves(pass_variables_)); }
+  Sym passes() const { return count_of(pass_variables_); }
 
   Expr one_pass_of(const Expr& reduction) const {
     if (pass_variables_.empty()) return reduction;

@@ -31,19 +31,6 @@ int64_t count_nodes(const Expr& value) {
   return count;
 }
 
-/// The read that moves the most data: that of the largest buffer.
-std::optional<expr::Read> main_read(const Kernel& kernel, const Expr& value) {
-  std::optional<expr::Read> largest;
-  const auto size = [&](const expr::Read& read) {
-    return estimate(product(kernel.buffers[read.buffer].type.shape));
-  };
-  for_each_node(value, [&](const Expr& node) {
-    const auto* read = node.as<expr::Read>();
-    if (read != nullptr && (!largest || size(*read) > size(*largest))) largest = *read;
-  });
-  return largest;
-}
-
 int64_t at_unit_sizes(const Sym& count) {
   return substitute(count, [](const Atom&) { return Sym(1); }).value();
 }
@@ -115,7 +102,7 @@ void plan_reduction(Plan& plan, const Kernel& kernel, const Stage& stage, const 
                     const Target& target) {
   plan.kind = "reduce";
   const Indices& variables = reduction.as<expr::Reduction>()->variables;
-  const std::optional<expr::Read> read = main_read(kernel, reduction);
+  const std::optional<expr::Read> read = largest_read(kernel, reduction);
   if (variables.empty() || !read) return;
   const Indices axes = axes_of(stage.domain);
   const int64_t taps = estimate(variables.back().atom()->extent());
@@ -184,6 +171,14 @@ Work work_of(std::span<const Stage> stages) {
 
 }  // namespace
 
+std::optional<expr::Read> largest_read(const Kernel& kernel, const Expr& value) {
+  const std::vector<expr::Read> reads = reads_in(value);
+  if (reads.empty()) return std::nullopt;
+  return *std::ranges::max_element(reads, {}, [&](const expr::Read& read) {
+    return estimate(product(kernel.buffers[read.buffer].type.shape));
+  });
+}
+
 void plan_epilogue(Plan& plan, Kernel& kernel, const Stage& stage, const Target& target) {
   constexpr int kRegistersForAChain = 4;
   const std::optional<Expr> reduction = reduction_of(stage);
@@ -191,8 +186,7 @@ void plan_epilogue(Plan& plan, Kernel& kernel, const Stage& stage, const Target&
       work_of({&stage, 1}).longest_chain < kLongChain)
     return;
   plan.long_epilogue = {target.vector_registers / kRegistersForAChain,
-                        static_cast<int>(kernel.buffers.size())};
-  kernel.buffers.push_back({Buffer::Role::Local, {reduction->dtype()}});
+                        kernel.add_buffer(Buffer::Role::Local, {reduction->dtype()})};
 }
 
 int vectors_for_maps(std::span<const Stage> stages, const Target& target) {
@@ -221,6 +215,10 @@ double cycles_per_point(const Stage& stage, const Target& target) {
                   static_cast<double>(count_nodes(*reduction)) / 2;
   }
   return operations / kOperationsPerCycle / target.lanes(DType::F32);
+}
+
+double cycles_over(const Stage& stage, const Shape& extents, const Target& target) {
+  return cycles_per_point(stage, target) * static_cast<double>(estimate(product(extents)));
 }
 
 double cycles_with_producers(const Kernel& kernel, const Stage& stage, const Target& target) {
@@ -254,7 +252,7 @@ bool is_worth_recomputing(const Kernel& kernel, size_t stage, const Target& targ
 Plan plan_stage(const Kernel& kernel, const Stage& stage, const Target& target,
                 const std::set<int>& streamed) {
   Plan plan{.streamed_outputs = streamed};
-  plan.lanes = target.lanes(size_of(stage.value.dtype()) == 8 ? DType::F64 : DType::F32);
+  plan.lanes = lanes_for(stage.value.dtype(), target);
   plan.lane_axis = innermost_axis(stage.domain);
   if (plan.lane_axis) {
     if (const auto row_axis =

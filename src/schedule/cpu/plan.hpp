@@ -7,12 +7,13 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "loops/kernel.hpp"
-#include "schedule/cpu/schedule.hpp"
 #include "schedule/leaves.hpp"
+#include "schedule/packing.hpp"
 #include "support/target.hpp"
 
 namespace ferrule::cpu {
@@ -129,6 +130,14 @@ Plan plan_stage(const Kernel& kernel, const Stage& stage, const Target& target,
 /// Gives a reduction's epilogue a loop of its own if it is long, and the kernel a buffer for that.
 void plan_epilogue(Plan& plan, Kernel& kernel, const Stage& stage, const Target& target);
 
+/// Narrow types get no more lanes than float32, to which most arithmetic widens them.
+inline int lanes_for(DType dtype, const Target& target) {
+  return target.lanes(size_of(dtype) == 8 ? DType::F64 : DType::F32);
+}
+
+/// The read that moves the most data, if there is any: that of the largest buffer.
+std::optional<expr::Read> largest_read(const Kernel& kernel, const Expr& value);
+
 /// How many vectors a tile of these maps has, when they share their loops.
 int vectors_for_maps(std::span<const Stage> stages, const Target& target);
 
@@ -138,7 +147,9 @@ int64_t task_extent(int64_t extent, int64_t wanted, int64_t unit);
 
 /// Roughly how many cycles a point of the stage takes.
 double cycles_per_point(const Stage& stage, const Target& target);
-/// The same, with its share of the stages before it, which most often run inside its tasks.
+/// The same for a box of points.
+double cycles_over(const Stage& stage, const Shape& extents, const Target& target);
+/// A point's cycles, with its share of the stages before it, which most often run inside its tasks.
 double cycles_with_producers(const Kernel& kernel, const Stage& stage, const Target& target);
 
 /// Whether a stage is a local map too large for the cache, which its readers take about once each.

@@ -191,12 +191,13 @@ void choose_panels(Plan& plan, Kernel& kernel, Factors& factors, const Target& t
   const int lane_axis = plan.lane_axis.value();
   const Sym extent = factors.stage().domain[lane_axis];
   Panel panel{std::min<int64_t>(int64_t{plan.lanes} * plan.vectors, extent.highest())};
+  int pass_variables = 0;
   if (factors.right_is_weight() && extent.is_constant()) {
     const int64_t bytes =
         panel.columns * (shares_decoding ? size_of(dtype) : factors.right_element_bytes());
     const Sym rows = product(select_items(plan.task, plan.row_axes));
     const int64_t terms = std::max(target.l1_bytes / 2 / bytes, kLeastPassTerms);
-    if (rows.highest() > plan.rows) panel.pass_variables = factors.split_terms(terms).value_or(0);
+    if (rows.highest() > plan.rows) pass_variables = factors.split_terms(terms).value_or(0);
     // A lone tile has no others to fetch for it.
     const Sym all_rows = product(select_items(factors.stage().domain, plan.row_axes));
     if (all_rows.lowest() <= plan.rows) panel.strands = count_strands(panel.columns, plan.lanes);
@@ -204,34 +205,28 @@ void choose_panels(Plan& plan, Kernel& kernel, Factors& factors, const Target& t
   plan.stream = factors.pack_right(lane_axis, panel, packed_weights);
   if (shares_decoding) {
     const Shape extents = extents_of_leaves(factors.variables());
-    const Sym terms = product(std::span(extents).subspan(panel.pass_variables));
-    plan.decoded_panel = static_cast<int>(kernel.buffers.size());
-    kernel.buffers.push_back(
-        {Buffer::Role::Local, {dtype, {terms, int64_t{plan.lanes} * plan.vectors}}});
+    const Sym terms = product(std::span(extents).subspan(pass_variables));
+    plan.decoded_panel = kernel.add_buffer(Buffer::Role::Local,
+                                           {dtype, {terms, int64_t{plan.lanes} * plan.vectors}});
   }
-  if (panel.pass_variables == 0) return;
-  plan.passes = {panel.pass_variables, static_cast<int>(kernel.buffers.size())};
-  kernel.buffers.push_back({Buffer::Role::Local, {dtype}});
+  if (pass_variables > 0)
+    plan.passes = {pass_variables, kernel.add_buffer(Buffer::Role::Local, {dtype})};
 }
 
 std::vector<expr::Read> find_far_accesses(const Kernel& kernel, const Factors& factors,
                                           const Target& target) {
   const Stage& stage = factors.stage();
   std::vector<expr::Read> accesses{{stage.buffer, stage.position}};
-  for_each_node(stage.value, [&](const Expr& node) {
-    const auto* read = node.as<expr::Read>();
-    if (read != nullptr && *read != factors.left() && *read != factors.right())
-      accesses.push_back(*read);
-  });
+  for (const expr::Read& read : reads_in(stage.value)) {
+    if (read != factors.left() && read != factors.right()) accesses.push_back(read);
+  }
+  const auto has_variable = [](const Sym& index) {
+    return any_leaf(index, [](const Atom& leaf) { return leaf.kind == Atom::Kind::Variable; });
+  };
   std::erase_if(accesses, [&](const expr::Read& access) {
     const Buffer& buffer = kernel.buffers[access.buffer];
     return buffer.role == Buffer::Role::Local || buffer.type.dtype != stage.value.dtype() ||
-           std::ranges::any_of(access.indices,
-                               [](const Sym& index) {
-                                 return any_leaf(index, [](const Atom& leaf) {
-                                   return leaf.kind == Atom::Kind::Variable;
-                                 });
-                               }) ||
+           std::ranges::any_of(access.indices, has_variable) ||
            estimate(product(buffer.type.shape)) * size_of(buffer.type.dtype) < target.l2_bytes / 4;
   });
   return accesses;
@@ -253,7 +248,7 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target
   const Shape domain = factors.stage().domain;
   const Indices axes = axes_of(domain);
   Plan plan{.kind = "dense", .task = domain, .lane_axis = lane_axis, .lanes_outermost = true};
-  plan.lanes = target.lanes(size_of(factors.stage().value.dtype()) == 8 ? DType::F64 : DType::F32);
+  plan.lanes = lanes_for(factors.stage().value.dtype(), target);
   factors.inline_decoding();
   plan.dots = factors.group_terms(target);
 
@@ -326,9 +321,8 @@ std::optional<Plan> plan_contraction(Kernel& kernel, const Stage& stage, const T
   if (!factors) return std::nullopt;
   const std::optional<int> lane_axis = innermost_axis(stage.domain);
   const Sym column = lane_axis ? Sym::axis(*lane_axis, stage.domain[*lane_axis]) : Sym(0);
-  const bool right_varies = Access{factors->right().indices, {}}.depends_on(column);
-  const bool is_outer_product =
-      right_varies && !Access{factors->left().indices, {}}.depends_on(column);
+  const bool right_varies = depends_on(factors->right().indices, column);
+  const bool is_outer_product = right_varies && !depends_on(factors->left().indices, column);
 
   // A window can skip its missing taps. But a factor that must be computed is padded for free.
   if (!is_outer_product || factors->left_is_squeezed()) factors->inline_views();

@@ -1,6 +1,5 @@
 #include "schedule/cpu/prefetch.hpp"
 
-#include "schedule/cpu/factors.hpp"
 #include "support/arithmetic.hpp"
 
 namespace ferrule::cpu {
@@ -11,7 +10,7 @@ TurnHook weight_prefetcher(const Vectorizer& vectorizer, const Plan& plan, const
   loops::Builder& builder = vectorizer.builder();
   const WeightStream& stream = *plan.stream;
   const Indices& variables = reduction.as<expr::Reduction>()->variables;
-  const Sym terms = product(extents_of_leaves(variables)) / plan.dots.terms;
+  const Sym terms = count_of(variables) / plan.dots.terms;
   const Point start = corner.in_lane(0).with(variables, Indices(variables.size()));
   const int64_t per_line = kCacheLineBytes / size_of(stream.dtype);
   // With free rows, a turn has one prefetch for each term, and their spacing varies. A lone tile is

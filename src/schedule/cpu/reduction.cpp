@@ -107,10 +107,7 @@ class ReductionEmitter {
 
   Temp add_term(Temp before, Point& point) {
     if (plan_.dots.terms > 1) return add_dot(before, point);
-    const auto evaluate = [&](const Expr& value) { return vectorizer_.evaluate(value, point); };
-    if (op_ != Op::Add || !term_.is(Op::Mul)) return combine(before, evaluate(term_));
-    return builder_.apply(Op::MulAdd, before.dtype,
-                          {evaluate(term_.argument(0)), evaluate(term_.argument(1)), before});
+    return vectorizer_.accumulate(op_, before, term_, point);
   }
 
   /// Joins neighbouring variables into one loop wherever they step through memory as one would.

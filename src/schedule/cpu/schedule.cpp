@@ -36,7 +36,7 @@ class Scheduler {
       result_.function = declare_function(kernel_);
       emit_sequential(kernel_, target_, result_.function);
       result_.in_place = InPlaceAnalysis(kernel_).pairs();
-      result_.kind = node->is<Scan>() ? "scan" : (node->is<Sort>() ? "sort" : "scatter");
+      result_.kind = kind_of_sequential(*node);
       return std::move(result_);
     }
     // An extent of zero leaves nothing to do, and no size for a task along the free ones.
@@ -63,9 +63,10 @@ class Scheduler {
     for (const Plan& plan : plans_) provide_for(plan.dots);
     result_.in_place = in_place.pairs();
     result_.function.body = builder_.finish();
-    result_.kind = plans_[std::ranges::max(identity_order(plans_.size()), {}, [&](int stage) {
-                     return cycles(stage, kernel_.stages[stage].domain);
-                   })].kind;
+    const Stage& slowest = *std::ranges::max_element(kernel_.stages, {}, [&](const Stage& stage) {
+      return cycles_over(stage, stage.domain, target_);
+    });
+    result_.kind = plans_[&slowest - kernel_.stages.data()].kind;
     return std::move(result_);
   }
 
@@ -113,11 +114,6 @@ class Scheduler {
       return true;
     }
     return false;
-  }
-
-  double cycles(size_t stage, const Shape& extents) const {
-    return cycles_per_point(kernel_.stages[stage], target_) *
-           static_cast<double>(estimate(product(extents)));
   }
 
   void offer(size_t stage, std::string_view name, auto& value, int64_t most,

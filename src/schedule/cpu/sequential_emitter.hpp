@@ -19,8 +19,7 @@ class SequentialEmitter {
       : node(*kernel.sequential),
         input(node.operands.front()),
         output(static_cast<int>(kernel.buffers.size()) - 1),
-        lanes(
-            target.lanes(size_of(kernel.buffers[input].type.dtype) == 8 ? DType::F64 : DType::F32)),
+        lanes(lanes_for(kernel.buffers[input].type.dtype, target)),
         function_(function),
         vectorizer_(kernel, builder) {}
 

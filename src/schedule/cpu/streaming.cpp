@@ -14,16 +14,11 @@ int64_t bytes_of(const Buffer& buffer) {
 
 void read_from_local_copy(Kernel& kernel, size_t stage) {
   const Stage output = kernel.stages[stage];
-  const auto reads = [&](const Stage& other) {
-    return !reads_of(other.value, output.buffer).empty();
-  };
-  if (std::ranges::none_of(kernel.stages, reads)) return;
+  if (count_reads(kernel, output.buffer) == 0) return;
   const int local = kernel.add_local(stage, output.domain, output.value);
   for (Stage& reader : kernel.stages) {
-    reader.value = transform(reader.value, [&](const Expr& node) {
-      const auto* read = node.as<expr::Read>();
-      return read != nullptr && read->buffer == output.buffer ? kernel.read(local, read->indices)
-                                                              : node;
+    reader.value = replace_reads(reader.value, output.buffer, [&](const Indices& indices) {
+      return kernel.read(local, indices);
     });
   }
   kernel.stages[stage + 1].value = kernel.read(local, output.position);

@@ -5,7 +5,8 @@
 #include <set>
 
 #include "loops/kernel.hpp"
-#include "schedule/cpu/schedule.hpp"
+#include "schedule/schedule.hpp"
+#include "support/target.hpp"
 
 namespace ferrule::cpu {
 

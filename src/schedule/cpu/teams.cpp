@@ -33,19 +33,20 @@ class TeamFormer {
     const size_t count = kernel_.stages.size();
     result_.is_whole.resize(count);
     for (size_t stage = count; stage-- > 0;) {
+      const Stage& definition = kernel_.stages[stage];
       double repeated = 0;
       bool is_bulky = false;
       for (size_t team = 0; team < typical_.size(); ++team) {
         const std::optional<Region> region = typical_[team][stage] =
             region_needed(kernel_, stage, typical_[team]);
         if (!region) continue;
-        repeated += cycles(stage, region->extents) *
-                    static_cast<double>(tasks_of(result_.all[team].leader));
         const size_t leader = result_.all[team].leader;
+        repeated += cycles_over(definition, region->extents, target_) *
+                    static_cast<double>(tasks_of(leader));
         is_bulky =
             is_bulky || outweighs(stage, *region, leader) || outgrows(stage, *region, leader);
       }
-      const double once = cycles(stage, kernel_.stages[stage].domain);
+      const double once = cycles_over(definition, definition.domain, target_);
       if (!is_output(stage) && !plans_[stage].leads && !is_bulky &&
           !is_too_repeated(repeated, once))
         continue;
@@ -57,7 +58,7 @@ class TeamFormer {
         Team& team = result_.all.back();
         team.members[stage] = *cuts;
         typical_.back()[stage] =
-            slice_of(kernel_.stages[stage].domain, *cuts, typical_.back()[team.leader].value());
+            slice_of(definition.domain, *cuts, typical_.back()[team.leader].value());
       } else {
         before_leading(stage);
         result_.all.push_back({stage});
@@ -71,11 +72,6 @@ class TeamFormer {
  private:
   bool is_output(size_t stage) const {
     return kernel_.buffers[kernel_.stages[stage].buffer].role == Buffer::Role::Output;
-  }
-
-  double cycles(size_t stage, const Shape& extents) const {
-    return cycles_per_point(kernel_.stages[stage], target_) *
-           static_cast<double>(estimate(product(extents)));
   }
 
   int64_t tasks_of(size_t stage) const {

@@ -34,8 +34,7 @@ bool is_dense(const Kernel& kernel, const Factors& factors, const Sym& column) {
   return left.type.dtype == DType::F32 && right.type.dtype == DType::F32 &&
          reduction_of(factors.stage()).value().dtype() == DType::F32 &&
          right.role == Buffer::Role::Weight && !right.is_counting && factors.is_zero_padded() &&
-         !Access{factors.left().indices, {}}.depends_on(column) &&
-         Access{factors.right().indices, {}}.depends_on(column);
+         !depends_on(factors.left().indices, column) && depends_on(factors.right().indices, column);
 }
 
 std::optional<Match> match_convolution(Kernel& kernel, const Stage& stage) {
@@ -64,7 +63,7 @@ std::optional<Match> match_convolution(Kernel& kernel, const Stage& stage) {
 
   for (int axis = 0; axis < *lane_axis; ++axis) {
     if (!stage.domain[axis].is_constant() || !occurs_once(axes[axis]) ||
-        Access{factors->right().indices, {}}.depends_on(axes[axis]))
+        depends_on(factors->right().indices, axes[axis]))
       continue;
     for (const Sym& tap : factors->variables()) {
       for (size_t index = 0; index + 1 < left.size(); ++index) {
@@ -207,8 +206,7 @@ class WinogradRewriter {
     Indices taps;
     for (const Window& window : windows_) taps.push_back(window.tap);
     Indices others = joined(terms_, axes);
-    std::erase_if(others,
-                  [&](const Sym& leaf) { return !Access{right.indices, {}}.depends_on(leaf); });
+    std::erase_if(others, [&](const Sym& leaf) { return !depends_on(right.indices, leaf); });
     const Indices leaves = joined(taps, others);
     const Shape shape = extents_of_leaves(leaves);
     PackingStep step{{{substitute(right.indices, leaves_to(leaves, axes_of(shape))), {}},
@@ -216,9 +214,8 @@ class WinogradRewriter {
                      extents_of(shape)};
     for (const MinimalFilter& filter : filters_) step.matrices.push_back(filter.of_taps());
 
-    const int buffer = static_cast<int>(kernel_.buffers.size());
-    kernel_.buffers.push_back(
-        {Buffer::Role::Weight, {DType::F32, joined(points_, extents_of_leaves(others))}});
+    const int buffer = kernel_.add_buffer(Buffer::Role::Weight,
+                                          {DType::F32, joined(points_, extents_of_leaves(others))});
     add_packing(packed_weights_, buffer, right.buffer, std::move(step));
     return {buffer, others};
   }

@@ -159,8 +159,8 @@ class AttentionWriter {
   Sym thread_;
   Indices place_;  ///< The block's batch, and its tile among the rows and the columns.
   Point origin_;
-  std::map<Sym, Point, SymLess>
-      rows_;  ///< The thread's, by their places in the tile, with their totals.
+  /// The thread's, by their places in the tile, with their totals.
+  std::map<Sym, Point, SymLess> rows_;
   std::vector<Scores> scores_;
 };
 

@@ -36,14 +36,6 @@ Temp Emitter::where(const Sym& condition, Temp value, Scalar fill, int step) {
       {builder.mask(condition, -step, step == 0 ? 1 : value.lanes), value, builder.literal(fill)});
 }
 
-Temp Emitter::accumulate(Op op, Temp total, const Expr& term, Point& point) {
-  if (op != Op::Add || !term.is(Op::Mul))
-    return builder.apply(op, total.dtype, {total, vectorizer.evaluate(term, point)});
-  return builder.apply(Op::MulAdd, total.dtype,
-                       {vectorizer.evaluate(term.argument(0), point),
-                        vectorizer.evaluate(term.argument(1), point), total});
-}
-
 Point spread(const Point& point, const Indices& leaves, const Sym& vector, int lanes) {
   Shape shape = extents_of_leaves(leaves);
   if (lanes == 1) return point.with(leaves, unflatten(vector, shape));

@@ -34,8 +34,6 @@ class Emitter {
   /// `value` in the lanes where `condition` is not negative, and `fill` in the others. The
   /// condition falls by `step` from each lane to the next.
   Temp where(const Sym& condition, Temp value, Scalar fill, int step = 0);
-  /// A total with one more term. A product is added with one rounding.
-  Temp accumulate(Op op, Temp total, const Expr& term, Point& point);
 
   const Kernel& kernel;
   loops::Builder builder;

@@ -11,20 +11,6 @@ int Planning::offer_power(size_t stage, std::string name, int value, int most,
       offer(stage, std::move(name), value, most, meaning + ", rounded down to a power of two"))));
 }
 
-std::vector<expr::Read> reads_in(const Expr& value) {
-  std::vector<expr::Read> reads;
-  for_each_node(value, [&](const Expr& node) {
-    if (const auto* read = node.as<expr::Read>()) reads.push_back(*read);
-  });
-  return reads;
-}
-
-std::set<int> buffers_read(const Expr& value) {
-  std::set<int> buffers;
-  for (const expr::Read& read : reads_in(value)) buffers.insert(read.buffer);
-  return buffers;
-}
-
 std::optional<expr::Read> main_read(const Kernel& kernel, const Expr& value) {
   const std::vector<expr::Read> reads = reads_in(value);
   if (reads.empty()) return std::nullopt;
@@ -52,12 +38,6 @@ Sum::Sum(const Stage& stage)
       op(node.as<expr::Reduction>()->op),
       variables(node.as<expr::Reduction>()->variables),
       term(node.argument(0)) {}
-
-Expr with_reduction(const Stage& stage, const Expr& replacement) {
-  return transform(stage.value, [&](const Expr& node) {
-    return node.as<expr::Reduction>() != nullptr ? replacement : node;
-  });
-}
 
 int64_t typical(const Shape& shape) {
   double count = 1;

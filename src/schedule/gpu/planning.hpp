@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -39,8 +38,6 @@ struct Planning {
                   const std::string& meaning) const;
 };
 
-std::vector<expr::Read> reads_in(const Expr& value);
-std::set<int> buffers_read(const Expr& value);
 /// The read of the largest buffer, if there is any read.
 std::optional<expr::Read> main_read(const Kernel& kernel, const Expr& value);
 /// How many elements of the widest buffer that an expression reads fill a vector.
@@ -57,9 +54,6 @@ struct Sum {
   Indices variables;
   Expr term;
 };
-
-/// A stage's value, with another in place of its reduction.
-Expr with_reduction(const Stage& stage, const Expr& replacement);
 
 /// The number of elements for typical free sizes, and at least 1.
 int64_t typical(const Shape& shape);

@@ -39,14 +39,16 @@ void drop_idle_stages(Kernel& kernel) {
   }
 }
 
+bool reads_weight(const Kernel& kernel, const Expr& node) {
+  const auto* read = node.as<expr::Read>();
+  return read != nullptr && kernel.buffers[read->buffer].role == Buffer::Role::Weight;
+}
+
 /// Puts last the variable along which the activations lie side by side.
 void order_variables(const Kernel& kernel, Stage& stage) {
   Sum sum(stage);
   const Expr activations = transform(sum.term, [&](const Expr& node) {
-    const auto* read = node.as<expr::Read>();
-    const bool is_weight =
-        read != nullptr && kernel.buffers[read->buffer].role == Buffer::Role::Weight;
-    return is_weight ? Expr(node.dtype(), expr::Operand{}) : node;
+    return reads_weight(kernel, node) ? Expr(node.dtype(), expr::Operand{}) : node;
   });
   const std::optional<expr::Read> read = main_read(kernel, activations);
   if (!read) return;
@@ -73,8 +75,7 @@ Expr repacked(Kernel& kernel, const Expr& node, Indices leaves, std::vector<Pack
       std::ranges::any_of(read.indices, is_foreign) ||
       flatten(read.indices, type.shape) == flatten(leaves, shape))
     return node;
-  const auto buffer = static_cast<int>(kernel.buffers.size());
-  kernel.buffers.push_back({Buffer::Role::Weight, {type.dtype, shape}});
+  const int buffer = kernel.add_buffer(Buffer::Role::Weight, {type.dtype, shape});
   const Indices source = substitute(read.indices, leaves_to(leaves, axes_of(shape)));
   add_packing(
       packed, buffer, read.buffer,
@@ -90,10 +91,7 @@ void pack_weights(Kernel& kernel, Stage& stage, std::vector<PackedWeight>& packe
   if (leaves.empty()) return;
   leaves.insert(leaves.end() - 1, sum.variables.begin(), sum.variables.end());
   const Expr term = transform(sum.term, [&](const Expr& node) {
-    const auto* read = node.as<expr::Read>();
-    const bool is_weight =
-        read != nullptr && kernel.buffers[read->buffer].role == Buffer::Role::Weight;
-    return is_weight ? repacked(kernel, node, leaves, packed) : node;
+    return reads_weight(kernel, node) ? repacked(kernel, node, leaves, packed) : node;
   });
   stage.value = with_reduction(stage, {sum.node.dtype(), sum.node.kind(), {term}});
 }

@@ -21,8 +21,6 @@ struct Product {
   DType dtype() const { return left.dtype(); }
 };
 
-inline Sym count_of(const Indices& leaves) { return product(extents_of_leaves(leaves)); }
-
 /// Nothing, unless each factor is used often enough to be worth a tile. Of the two, the one with
 /// the last of `leaves` is on the right.
 std::optional<Product> match_product(const Expr& value, const Indices& leaves);

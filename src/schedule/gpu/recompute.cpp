@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "schedule/gpu/product.hpp"
 
@@ -66,7 +67,7 @@ bool is_worth_recomputing(const Kernel& kernel, const Stage& map, const Stage& r
   const Indices axes = leaves_of(reader.domain);
   const bool differs_by_lane =
       std::ranges::any_of(reads_of(reader.value, map.buffer), [&](const expr::Read& read) {
-        return !axes.empty() && Access{read.indices}.depends_on(axes.back());
+        return !axes.empty() && depends_on(read.indices, axes.back());
       });
   return operations * places <= (differs_by_lane ? kHiddenOperations : kHiddenVectorOperations);
 }
@@ -77,10 +78,8 @@ Expr with_map_inlined(const Expr& value, const Stage& map) {
   std::vector<Expr> copies;
   copies.reserve(places.size());
   for (const Indices& place : places) copies.push_back(substitute(map.value, axes_to(place)));
-  return transform(value, [&](const Expr& node) {
-    const auto* read = node.as<expr::Read>();
-    if (read == nullptr || read->buffer != map.buffer) return node;
-    return copies[std::ranges::find(places, read->indices) - places.begin()];
+  return replace_reads(value, map.buffer, [&](const Indices& indices) {
+    return copies[std::ranges::find(places, indices) - places.begin()];
   });
 }
 

@@ -158,7 +158,7 @@ class RowWriter {
     Temp total = builder_.get(target);
     for (const Turn& turn : turns) {
       Point point = point_of(member, turn.point);
-      const Temp more = out_.accumulate(sum.op, total, sum.term, point);
+      const Temp more = out_.vectorizer.accumulate(sum.op, total, sum.term, point);
       total = always_at_most(0, turn.exists)
                   ? more
                   : builder_.apply(Op::Select, total.dtype,

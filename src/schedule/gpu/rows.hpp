@@ -33,8 +33,8 @@ struct Rows {
   int threads = 1;  ///< That share a row.
   std::vector<Member> members;
 
-  Sym rows() const { return product(extents_of_leaves(row_leaves)); }
-  Sym columns() const { return product(extents_of_leaves(column_leaves)); }
+  Sym rows() const { return count_of(row_leaves); }
+  Sym columns() const { return count_of(column_leaves); }
   Sym row_vectors() const { return rows() / (is_across ? lanes : 1); }
   Sym column_vectors() const { return columns() / (is_across ? 1 : lanes); }
   int block_rows() const { return kBlockThreads / threads; }

@@ -50,7 +50,7 @@ Schedule schedule(Kernel kernel, const Gpu& gpu, const Chooser& choose) {
   Emitter out(kernel, result.function);
   if (const std::optional<Node>& node = kernel.sequential) {
     emit_sequential(out, *node, gpu);
-    result.kind = node->is<Scan>() ? "scan" : "scatter";
+    result.kind = kind_of_sequential(*node);
   } else {
     const std::vector<Team> teams = form_teams(planning);
     declare_scratch(kernel, teams, result.function);

@@ -134,14 +134,14 @@ class ScatterWriter {
     Indices ordered;
     for (const Sym& axis : leaves_of(domain_))
       (std::ranges::count(scatter_.indices, axis) > 0 ? independent : ordered).push_back(axis);
-    const Sym lines = product(extents_of_leaves(independent));
+    const Sym lines = count_of(independent);
     const int64_t owners =
         std::clamp<int64_t>(std::min(int64_t{gpu.processors} * kBlockThreads / typical({lines}),
                                      typical(extents_of_leaves(ordered))),
                             1, kMaxOwners);
     for_each_thread(out_, lines * owners, [&](const Sym& item) {
       const Point line = spread(origin_of(domain_), independent, item % lines);
-      builder_.loop("update", product(extents_of_leaves(ordered)), [&](const Sym& update) {
+      builder_.loop("update", count_of(ordered), [&](const Sym& update) {
         apply(spread(line, ordered, update).axes, owners, item / lines);
       });
     });

@@ -68,7 +68,7 @@ void emit(Emitter& out, const Transpose& plan) {
   const Shape extents = extents_of_leaves(turned);
   Indices others = leaves_of(stage.domain);
   for (const Sym& axis : turned) std::erase(others, axis);
-  const Shape blocks{product(extents_of_leaves(others)), ceil_div(extents[0], plan.side),
+  const Shape blocks{count_of(others), ceil_div(extents[0], plan.side),
                      ceil_div(extents[1], plan.side)};
   std::vector<int> squares;
   squares.reserve(plan.reads.size());

@@ -60,7 +60,7 @@ class VectorCheck {
     if (const auto* read = node.as<expr::Read>()) return stride_of(kernel_, *read, leaf_) == Sym(1);
     if (const auto* guard = node.as<expr::Guard>()) {
       is_guarded = true;
-      return !Access{{}, guard->conditions}.depends_on(leaf_) && all(node.arguments());
+      return !depends_on(guard->conditions, leaf_) && all(node.arguments());
     }
     if (const auto product = is_guarded ? std::nullopt : match_high_product(node))
       return all({product->a, product->b, product->addend});
@@ -81,12 +81,10 @@ bool mentions(const Sym& condition, const Indices& leaves) {
 }  // namespace
 
 std::optional<expr::Read> Emitter::activation_of(const Expr& value) const {
-  std::optional<expr::Read> first;
-  for_each_node(value, [&](const Expr& node) {
-    const auto* read = node.as<expr::Read>();
-    if (!first && read != nullptr && !layer.weights.contains(read->buffer)) first = *read;
-  });
-  return first;
+  for (const expr::Read& read : reads_in(value)) {
+    if (!layer.weights.contains(read.buffer)) return read;
+  }
+  return std::nullopt;
 }
 
 std::optional<Sum> Emitter::sum_of(const Stage& stage) const {
@@ -182,8 +180,7 @@ Expr Emitter::add_table(Array values, Indices indices) {
 }
 
 int Emitter::add_scratch(DType dtype, int64_t elements) {
-  layer.kernel.buffers.push_back({Buffer::Role::Local, {dtype, {elements}}});
-  return static_cast<int>(layer.kernel.buffers.size()) - 1;
+  return layer.kernel.add_buffer(Buffer::Role::Local, {dtype, {elements}});
 }
 
 std::vector<Sym> conditions_of(const Expr& value) {

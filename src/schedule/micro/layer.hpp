@@ -21,8 +21,8 @@ struct Layer {
 
   /// Returns the new buffer.
   int add_weights(Array values) {
-    kernel.buffers.push_back({Buffer::Role::Weight, {values.dtype(), shape_of(values.shape())}});
-    const int buffer = static_cast<int>(kernel.buffers.size()) - 1;
+    const int buffer =
+        kernel.add_buffer(Buffer::Role::Weight, {values.dtype(), shape_of(values.shape())});
     weights.emplace(buffer, std::move(values));
     return buffer;
   }

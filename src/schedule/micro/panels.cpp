@@ -37,13 +37,13 @@ Panels::Panels(Layer& layer, Core core, const Expr& weights, const Leaves& leave
     : group_size_(Staging::group_size(core)),
       together_(core == Core::Helium ? 1 : 2),
       columns_(leaves.column.highest() + 1),
-      groups_(ceil_div(product(extents_of_leaves(leaves.terms)).value(), group_size_)) {
+      groups_(ceil_div(count_of(leaves.terms).value(), group_size_)) {
   Indices all = joined(joined(leaves.matrices, {leaves.column}), leaves.terms);
   std::erase(all, Sym(0));
   const Array table = tabulate(layer, cast(weights, DType::I8), all);
   const std::span<const int8_t> source = table.elements<int8_t>();
-  const int64_t terms = product(extents_of_leaves(leaves.terms)).value();
-  const int64_t matrices = product(extents_of_leaves(leaves.matrices)).value();
+  const int64_t terms = count_of(leaves.terms).value();
+  const int64_t matrices = count_of(leaves.matrices).value();
   mixes_ = together_ == 2 && can_mix(source, columns_, terms, left);
 
   const Array packed(Staging::type(core),

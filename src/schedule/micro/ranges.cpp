@@ -77,8 +77,7 @@ std::optional<Range> Ranges::infer(const Expr& value) {
   const auto* reduction = value.as<expr::Reduction>();
   if (reduction == nullptr) return last;
   if (reduction->op != Op::Add) return std::nullopt;
-  const auto terms =
-      static_cast<long double>(product(extents_of_leaves(reduction->variables)).value());
+  const auto terms = static_cast<long double>(count_of(reduction->variables).value());
   return Range{last.low * terms, last.high * terms};
 }
 

@@ -6,6 +6,7 @@
 #include "schedule/cpu/sequential.hpp"
 #include "schedule/micro/dense.hpp"
 #include "schedule/micro/nest.hpp"
+#include "schedule/schedule.hpp"
 #include "support/overloaded.hpp"
 
 namespace ferrule::micro {
@@ -41,7 +42,7 @@ Routine schedule_sequential(const Layer& layer, const Node& node) {
   for (loops::Buffer& buffer : routine.function.buffers) {
     if (buffer.scope == Scope::Thread) buffer.scope = Scope::Call;
   }
-  routine.kind = node.is<Scan>() ? "scan" : (node.is<Sort>() ? "sort" : "scatter");
+  routine.kind = kind_of_sequential(node);
   return routine;
 }
 
@@ -89,10 +90,8 @@ void keep_in_ring(Kernel& kernel, int buffer, int64_t rows) {
   };
   for (Stage& stage : kernel.stages) {
     if (stage.buffer == buffer) stage.position = wrapped(stage.position);
-    stage.value = transform(stage.value, [&](const Expr& node) {
-      const auto* read = node.as<expr::Read>();
-      return read != nullptr && read->buffer == buffer ? kernel.read(buffer, wrapped(read->indices))
-                                                       : node;
+    stage.value = replace_reads(stage.value, buffer, [&](const Indices& indices) {
+      return kernel.read(buffer, wrapped(indices));
     });
   }
 }

@@ -39,7 +39,7 @@ Staging::Staging(Emitter& out, Expr factor, Indices variables, int rows)
       factor_(std::move(factor)),
       variables_(std::move(variables)),
       rows_(rows),
-      terms_(product(extents_of_leaves(variables_)).value()) {
+      terms_(count_of(variables_).value()) {
   const std::vector<Sym> conditions = conditions_of(factor_);
   const Expr inside = assuming(factor_, conditions);
   const expr::Read* read = plain_bytes(inside);
@@ -57,7 +57,7 @@ Staging::Staging(Emitter& out, Expr factor, Indices variables, int rows)
     chunk_ = whole;
     return;
   }
-  if (!Access{{}, conditions}.depends_on(last) && has_simple_padding(factor_)) {
+  if (!depends_on(conditions, last) && has_simple_padding(factor_)) {
     if (extent % kLanes == 0 && out.is_vectorizable(factor_, last)) chunk_ = kLanes;
     if (run > 1 && extent % whole == 0) chunk_ = whole;
   }
