@@ -1,14 +1,15 @@
 #include "emit/assembly.hpp"
 
+#include "codegen/identifiers.hpp"
+
 namespace ferrule {
 
 std::string symbol_prefix(std::string_view module) {
   // Bytes that C does not allow in a name are spelt in hexadecimal.
   std::string prefix = "ferrule_";
   for (const char c : module) {
-    const bool allowed =
-        (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
-    prefix += allowed ? std::string(1, c) : fmt::format("_{:02x}", static_cast<unsigned char>(c));
+    prefix += is_identifier_part(c) ? std::string(1, c)
+                                    : fmt::format("_{:02x}", static_cast<unsigned char>(c));
   }
   return prefix + "_";
 }

@@ -1,11 +1,10 @@
 #include "emit/kernel_library.hpp"
 
+#include "codegen/identifiers.hpp"
 #include "emit/library.hpp"
 
 namespace ferrule {
 namespace {
-
-bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
 bool can_be_exported(std::string_view name) {
   return !name.empty() && name.find('\0') == std::string_view::npos && !name.starts_with("__TVM") &&
@@ -18,7 +17,7 @@ std::string object_symbol(std::string_view name) {
   if (name.empty()) return "kernel";
   std::string symbol(name);
   for (char& c : symbol) {
-    if (!is_letter(c) && (c < '0' || c > '9')) c = '_';
+    if (!is_identifier_part(c)) c = '_';
   }
   if (!is_letter(symbol[0])) symbol[0] = 'k';
   return symbol;

@@ -1,11 +1,12 @@
 #include "codegen/c/device_code.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <deque>
+#include <functional>
 
 #include "codegen/c/nvrtc.hpp"
 #include "codegen/c/statements.hpp"
+#include "codegen/identifiers.hpp"
 #include "runtime/formats/device_program.hpp"
 
 namespace ferrule::c_backend {
@@ -17,8 +18,7 @@ using Scope = loops::Buffer::Scope;
 std::string entry_name(const std::string& symbol, size_t grid) {
   constexpr size_t kMaxLength = 48;
   std::string name = symbol.substr(0, kMaxLength);
-  std::ranges::replace_if(
-      name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  std::ranges::replace_if(name, std::not_fn(is_identifier_part), '_');
   return fmt::format("grid{}_{}", grid, name);
 }
 

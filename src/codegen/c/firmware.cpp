@@ -1,6 +1,5 @@
 #include "codegen/c/firmware.hpp"
 
-#include <algorithm>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -269,27 +268,19 @@ class FunctionPrinter {
   }
 
   void print(const loops::Require& require) {
-    const size_t number = std::ranges::find(complaints_, require.complaint) - complaints_.begin();
-    if (number == complaints_.size()) complaints_.push_back(require.complaint);
+    const size_t number = add_complaint(complaints_, require.complaint);
     result_.can_fail = true;
     out_.line("if (!{}) return {};", text_of(require.condition), number + 1);
   }
 
   void print(const loops::For& loop) {
-    const Atom& variable = *loop.variable.atom();
-    indices_.block(fmt::format("ROLLED for ({0} = 0; {1} < {2}; ++{1})",
-                               IndexPrinter::declaration(loop.variable),
-                               IndexPrinter::name_of(variable), indices_.value(variable.extent())),
-                   [&] {
-                     indices_.start(loop.variable);
-                     print(loop.body);
-                   });
+    indices_.loop("ROLLED ", loop.variable, [&] { print(loop.body); });
   }
 
   void print(const loops::If& branch) {
     const Body otherwise = [&] { print(branch.otherwise); };
-    indices_.block(
-        fmt::format("if ({})", indices_.all_hold(branch.conditions)), [&] { print(branch.then); },
+    indices_.branch(
+        branch.conditions, [&] { print(branch.then); },
         branch.otherwise.empty() ? Body() : otherwise);
   }
 

@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 #include <vector>
+
+#include "codegen/identifiers.hpp"
 
 namespace ferrule::c_backend {
 namespace {
@@ -355,11 +356,10 @@ INLINE void store_{E}x{N}({E}* to, {T} x) {{
 };
 
 void note_words(std::string_view text, std::set<std::string, std::less<>>& words) {
-  const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   for (const char* start = text.begin(); start != text.end();) {
-    const char* end = std::find_if_not(start, text.end(), is_part);
+    const char* end = std::find_if_not(start, text.end(), is_identifier_part);
     words.emplace(start, end);
-    start = std::find_if(end, text.end(), is_part);
+    start = std::find_if(end, text.end(), is_identifier_part);
   }
 }
 

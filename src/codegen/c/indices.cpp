@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/terms.hpp"
+
 namespace ferrule::c_backend {
 namespace {
 
@@ -23,15 +25,6 @@ bool is_narrow(const Sym& expression) {
 
 std::string_view type_of(const Sym& expression) { return is_narrow(expression) ? "i32" : "i64"; }
 
-int depth_of(const Term& term) {
-  int deepest = -1;
-  any_leaf(Sym::sum({term}), [&](const Atom& leaf) {
-    if (leaf.is_index()) deepest = std::max(deepest, leaf.number);
-    return false;
-  });
-  return deepest;
-}
-
 }  // namespace
 
 std::string IndexPrinter::name_of(const Atom& leaf) {
@@ -51,6 +44,21 @@ void IndexPrinter::block(const std::string& heading, const Body& body, const Bod
     };
   };
   out_->block(heading, scoped(body), otherwise ? scoped(otherwise) : otherwise);
+}
+
+void IndexPrinter::loop(std::string_view hint, const Sym& variable, const Body& body) {
+  const Atom& leaf = *variable.atom();
+  block(fmt::format("{0}for ({1} = 0; {2} < {3}; ++{2})", hint, declaration(variable),
+                    name_of(leaf), value(leaf.extent())),
+        [&] {
+          start(variable);
+          body();
+        });
+}
+
+void IndexPrinter::branch(const std::vector<Sym>& conditions, const Body& then,
+                          const Body& otherwise) {
+  block(fmt::format("if ({})", all_hold(conditions)), then, otherwise);
 }
 
 std::string IndexPrinter::value(const Sym& expression) {
@@ -94,12 +102,9 @@ std::string IndexPrinter::named(const Sym& expression, size_t depth) {
   return name;
 }
 
-/// The terms that change least often come first, so that their sum can leave the inner loops.
 std::string IndexPrinter::sum(const Sym& expression, size_t depth) {
-  std::vector<Term> terms(expression.terms().begin(), expression.terms().end());
-  std::ranges::stable_sort(terms, {}, depth_of);
   std::vector<std::string> parts;
-  for (const Term& term : terms) {
+  for (const Term& term : outermost_first(expression)) {
     std::vector<std::string> factors;
     for (const AtomRef& factor : term.factors) factors.push_back(named(to_sym(factor), depth));
     if (term.coefficient != 1) factors.push_back(std::to_string(term.coefficient));

@@ -1,10 +1,11 @@
-// Symbolic integers in C. A GPU's registers have 32 bits, so each sum is that narrow if its bounds
-// prove that it fits, and has 64 bits otherwise.
+// Symbolic integers in C, and the loops and branches over them. The registers of a GPU or a
+// microcontroller have 32 bits, so a sum has 64 only where its bounds don't prove that it fits.
 #pragma once
 
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "codegen/c/source.hpp"
@@ -26,6 +27,10 @@ class IndexPrinter {
 
   /// Writes a block. The names that are made inside it are forgotten at its end.
   void block(const std::string& heading, const Body& body, const Body& otherwise = {});
+  /// Runs a variable over its extent. `hint` goes before the `for`.
+  void loop(std::string_view hint, const Sym& variable, const Body& body);
+  /// Runs `then` if no condition is negative.
+  void branch(const std::vector<Sym>& conditions, const Body& then, const Body& otherwise);
   /// Notes that a variable starts in the innermost block.
   void start(const Sym& variable) { starts_[variable.atom()->number] = out_->depth(); }
 

@@ -1,5 +1,6 @@
 #include "codegen/c/source.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -53,6 +54,12 @@ std::string literal(Scalar value) {
         return fmt::format("(({})0x8000000000000000ul)", type_name(value.dtype()));
       return fmt::format("(({}){})", type_name(value.dtype()), value.as_integer());
   }
+}
+
+size_t add_complaint(std::vector<std::string>& complaints, const std::string& complaint) {
+  const size_t position = std::ranges::find(complaints, complaint) - complaints.begin();
+  if (position == complaints.size()) complaints.push_back(complaint);
+  return position;
 }
 
 }  // namespace ferrule::c_backend

@@ -45,4 +45,7 @@ std::string stored_type_name(DType dtype, int lanes = 1);
 /// Exact, and safe as an operand of any operator.
 std::string literal(Scalar value);
 
+/// The code reports a complaint by its position among these. One that is new joins them.
+size_t add_complaint(std::vector<std::string>& complaints, const std::string& complaint);
+
 }  // namespace ferrule::c_backend

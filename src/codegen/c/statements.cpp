@@ -245,31 +245,23 @@ void StatementPrinter::print(const loops::Bind& bind) {
 }
 
 void StatementPrinter::print(const loops::Require& require) {
-  const size_t number = std::ranges::find(complaints_, require.complaint) - complaints_.begin();
-  if (number == complaints_.size()) complaints_.push_back(require.complaint);
+  const size_t number = add_complaint(complaints_, require.complaint);
   out_.line("if (!{}) complain(fault, first_complaint + {});",
             temps_.at(require.condition.id).front(), number);
 }
 
 void StatementPrinter::print(const loops::For& loop) {
-  const Atom& variable = *loop.variable.atom();
-  const bool unrolls = variable.extent().highest() <= kMaxUnrolledTurns &&
+  const bool unrolls = loop.variable.atom()->extent().highest() <= kMaxUnrolledTurns &&
                        std::ranges::none_of(loop.body, [](const loops::Statement& statement) {
                          return std::holds_alternative<loops::For>(statement.kind);
                        });
-  indices_.block(fmt::format("{0}for ({1} = 0; {2} < {3}; ++{2})", unrolls ? "UNROLL " : "",
-                             IndexPrinter::declaration(loop.variable),
-                             IndexPrinter::name_of(variable), indices_.value(variable.extent())),
-                 [&] {
-                   indices_.start(loop.variable);
-                   print(loop.body);
-                 });
+  indices_.loop(unrolls ? "UNROLL " : "", loop.variable, [&] { print(loop.body); });
 }
 
 void StatementPrinter::print(const loops::If& branch) {
   const Body otherwise = [&] { print(branch.otherwise); };
-  indices_.block(
-      fmt::format("if ({})", indices_.all_hold(branch.conditions)), [&] { print(branch.then); },
+  indices_.branch(
+      branch.conditions, [&] { print(branch.then); },
       branch.otherwise.empty() ? Body() : otherwise);
 }
 

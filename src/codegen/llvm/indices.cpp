@@ -1,28 +1,8 @@
 #include "codegen/llvm/indices.hpp"
 
-#include <algorithm>
+#include "codegen/terms.hpp"
 
 namespace ferrule::llvm_backend {
-namespace {
-
-/// The terms, from the one that changes least often. Each partial sum can then be hoisted out of
-/// the loops that it doesn't depend on, and the constant folds into the instruction that uses the
-/// rest.
-std::multimap<int, Term> outermost_first(const Sym& expression) {
-  const auto depth = [](const Term& term) {
-    int deepest = -1;
-    any_leaf(Sym::sum({term}), [&](const Atom& leaf) {
-      if (leaf.is_index()) deepest = std::max(deepest, leaf.number);
-      return false;
-    });
-    return deepest;
-  };
-  std::multimap<int, Term> terms;
-  for (const Term& term : expression.terms()) terms.emplace(depth(term), term);
-  return terms;
-}
-
-}  // namespace
 
 ValueRef IndexEmitter::value(const Atom& atom) const {
   const Writer& out = *out_;
@@ -67,7 +47,8 @@ ValueRef IndexEmitter::value(const Sym& expression) const {
   const auto add = [&](ValueRef part) {
     sum = sum == nullptr ? part : LLVMBuildNSWAdd(*out_, sum, part, "");
   };
-  for (const auto& [depth, term] : outermost_first(expression)) add(value(term));
+  for (const Term& term : outermost_first(expression)) add(value(term));
+  // The constant comes last, so that it folds into the instruction that uses the rest.
   if (sum == nullptr || expression.constant_term() != 0)
     add(out_->module().i64(expression.constant_term()));
   return sum;
@@ -75,7 +56,7 @@ ValueRef IndexEmitter::value(const Sym& expression) const {
 
 ValueRef IndexEmitter::address(ValueRef base, DType dtype, const Sym& offset) const {
   const Sym bytes = offset * size_of(dtype);
-  for (const auto& [depth, term] : outermost_first(bytes)) base = out_->offset(base, value(term));
+  for (const Term& term : outermost_first(bytes)) base = out_->offset(base, value(term));
   return bytes.constant_term() == 0 ? base
                                     : out_->offset(base, out_->module().i64(bytes.constant_term()));
 }

@@ -98,6 +98,12 @@ ValueRef Writer::load(TypeRef type, ValueRef pointer, int64_t bytes) const {
                         "");
 }
 
+ValueRef Writer::all_of(const std::vector<ValueRef>& conditions) const {
+  ValueRef all = LLVMConstAllOnes(module_->integer(1));
+  for (ValueRef condition : conditions) all = LLVMBuildAnd(*this, condition, all, "");
+  return all;
+}
+
 ValueRef Writer::splat(ValueRef scalar, int lanes) const {
   if (lanes == 1) return scalar;
   ValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), lanes));

@@ -73,6 +73,7 @@ class Writer {
   ValueRef select(ValueRef condition, ValueRef a, ValueRef b) const {
     return LLVMBuildSelect(*this, condition, a, b, "");
   }
+  ValueRef all_of(const std::vector<ValueRef>& conditions) const;
   ValueRef splat(ValueRef scalar, int lanes) const;
   ValueRef call(TypeRef result, ValueRef callee, std::vector<ValueRef> arguments) const;
   ValueRef intrinsic(std::string_view name, std::vector<TypeRef> overloads,

@@ -144,9 +144,7 @@ class PackedFunction {
   }
 
   void require_of(int position, const std::vector<ValueRef>& conditions) const {
-    ValueRef all = LLVMConstAllOnes(module_.integer(1));
-    for (ValueRef condition : conditions) all = LLVMBuildAnd(entry_.out, condition, all, "");
-    entry_.require(all, complaint_about(position));
+    entry_.require(entry_.out.all_of(conditions), complaint_about(position));
   }
 
   ValueRef extent_at(ValueRef array, size_t axis) const {

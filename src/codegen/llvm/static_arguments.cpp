@@ -88,9 +88,7 @@ class Checker {
   }
 
   void require(ValueRef row, const std::vector<ValueRef>& conditions) const {
-    ValueRef all = LLVMConstAllOnes(module_.integer(1));
-    for (ValueRef condition : conditions) all = LLVMBuildAnd(out_, condition, all, "");
-    out_.branch(all, {}, [&] {
+    out_.branch(out_.all_of(conditions), {}, [&] {
       fail_(
           out_.offset(complaints_, out_.load(module_.integer(64), row, offsetof(Row, complaint))));
     });

@@ -2,21 +2,19 @@
 
 #include <algorithm>
 
+#include "codegen/identifiers.hpp"
+
 namespace ferrule::firmware {
 namespace {
 
 constexpr size_t kMaxNameLength = 64;
 constexpr size_t kLineLength = 100;
 
-bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_letter(char c) { return is_lower(c) || (c >= 'A' && c <= 'Z'); }
-
 }  // namespace
 
 void check_name(std::string_view name) {
-  const auto is_part = [](char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; };
   if (name.empty() || name.size() > kMaxNameLength || !is_letter(name.front()) ||
-      !std::ranges::all_of(name, is_part)) {
+      !std::ranges::all_of(name, is_identifier_part)) {
     fail(
         "the name {:?} is to start C identifiers, so it must be a letter and then up to {} "
         "letters, digits or underscores",
@@ -29,7 +27,7 @@ void check_name(std::string_view name) {
 }
 
 std::string upper_case(std::string name) {
-  for (char& c : name) c = is_lower(c) ? static_cast<char>(c - 'a' + 'A') : c;
+  for (char& c : name) c = is_lower_case(c) ? static_cast<char>(c - 'a' + 'A') : c;
   return name;
 }
 
