@@ -153,13 +153,7 @@ std::vector<bool> read_unpacked(const ScheduledGraph& scheduled) {
   std::vector<bool> is_read(graph.size());
   for (const Graph::Output& output : graph.outputs()) is_read[output.node] = true;
   for (const ScheduledGraph::Step& step : scheduled.steps) {
-    if (!step.call) {
-      for (const NodeId operand : graph[step.node].operands) is_read[operand] = true;
-      continue;
-    }
-    for (const KernelCall::Input& input : step.call->inputs) {
-      if (const auto* id = std::get_if<NodeId>(&input)) is_read[*id] = true;
-    }
+    for (const NodeId id : nodes_read(graph, step)) is_read[id] = true;
   }
   return is_read;
 }

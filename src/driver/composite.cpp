@@ -137,7 +137,10 @@ std::vector<CompiledKernel> compile_kernels(std::span<const KernelSource> source
   check_target(options);
   std::vector<CompiledKernel> kernels(sources.size());
   const auto compile_one = [&](size_t position) {
-    KernelOptions own{options.target, options.attrs, options.cache, {}, {}, options.tensor_cores};
+    KernelOptions own{.target = options.target,
+                      .attrs = options.attrs,
+                      .cache = options.cache,
+                      .tensor_cores = options.tensor_cores};
     if (!options.dump_ir.empty()) own.dump_ir = options.dump_ir / std::to_string(position);
     try {
       kernels[position] = compile_source(sources[position], own);

@@ -53,14 +53,8 @@ class Generator {
     metadata.name = name;
     metadata.arena_bytes = plan_.arena_bytes;
     metadata.peak_live_bytes = plan_.peak_live_bytes;
-    for (const Program::Kernel& kernel : program_.kernels) {
-      metadata.kernels.push_back({kernel.symbol,
-                                  {.flops = kernel.flops,
-                                   .shared_workspace_bytes = kernel.shared_workspace_bytes,
-                                   .thread_workspace_bytes = kernel.thread_workspace_bytes},
-                                  {},
-                                  kernel.is_on_gpu});
-    }
+    for (const Program::Kernel& kernel : program_.kernels)
+      metadata.kernels.push_back(kernel.metadata());
     for (const auto& [device, bytes] : plan_.arenas) {
       if (device != kDLCPU) metadata.device_arena_bytes = bytes;
     }

@@ -47,9 +47,7 @@ std::vector<int> last_uses(const Program& program) {
 int reusable_buffer(const Program::Call& call, int index, int output, const Buffers& buffers) {
   const auto buffer_of = [&](int input) { return buffers.of_tensor[call.inputs.at(input)]; };
   const auto is_permitted = [&](int input) {
-    return std::ranges::any_of(call.in_place, [&](Program::InPlace permission) {
-      return permission.input == input && permission.output == output;
-    });
+    return std::ranges::count(call.in_place, Program::InPlace{input, output}) > 0;
   };
   for (const Program::InPlace permission : call.in_place) {
     const int buffer = buffer_of(permission.input);

@@ -21,8 +21,8 @@ struct MemoryPlan {
   std::vector<Place> places;               ///< By tensor.
   std::map<DLDeviceType, int64_t> arenas;  ///< The size of each.
   int64_t arena_bytes = 0;                 ///< Of all together.
-  int64_t peak_live_bytes =
-      0;  ///< The sum of the arenas' peaks, with tensors rounded up to their alignment.
+  /// The sum of the arenas' peaks, with tensors rounded up to their alignment.
+  int64_t peak_live_bytes = 0;
 };
 
 int64_t byte_size(const Program::Tensor& tensor);

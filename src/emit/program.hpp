@@ -1,5 +1,5 @@
 // A static model after scheduling: tensors, and the kernel calls between them, in order.
-// Everything in this folder starts from it.
+// The memory plan and the graph are made from it.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +31,15 @@ struct Program {
     /// A number above that depends on free sizes is zero. These terms then give `flops`.
     std::vector<formats::Metadata::Term> flop_terms;
     bool is_on_gpu = false;  ///< Then so are its arguments and its scratch memory.
+
+    formats::Metadata::Kernel metadata() const {
+      return {symbol,
+              {.flops = flops,
+               .shared_workspace_bytes = shared_workspace_bytes,
+               .thread_workspace_bytes = thread_workspace_bytes},
+              flop_terms,
+              is_on_gpu};
+    }
   };
 
   /// Permission to put an output in an input's memory, if nothing reads that input later.
@@ -38,6 +47,8 @@ struct Program {
   struct InPlace {
     int input = 0;   ///< A position in Call::inputs.
     int output = 0;  ///< A position in Call::outputs.
+
+    bool operator==(const InPlace&) const = default;
   };
 
   struct Call {

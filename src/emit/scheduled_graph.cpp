@@ -66,6 +66,17 @@ class ProgramWriter {
 
 }  // namespace
 
+std::vector<NodeId> nodes_read(const Graph& graph, const ScheduledGraph::Step& step) {
+  const Node& node = graph[step.node];
+  if (!step.call) return node.operands;
+  std::vector<NodeId> nodes;
+  for (const KernelCall::Input& input : step.call->inputs) {
+    if (const auto* id = std::get_if<NodeId>(&input)) nodes.push_back(*id);
+  }
+  if (node.is<Overwrite>()) nodes.push_back(node.operands[0]);
+  return nodes;
+}
+
 Program make_program(const ScheduledGraph& scheduled, std::vector<Program::Kernel> kernels) {
   Program program = ProgramWriter(*scheduled.graph, *scheduled.devices).run(scheduled);
   program.kernels = std::move(kernels);

@@ -39,6 +39,9 @@ struct ScheduledGraph {
   std::vector<Step> steps;
 };
 
+/// The nodes whose values a step needs as they are. A weight that it reads packed is not one.
+std::vector<NodeId> nodes_read(const Graph& graph, const ScheduledGraph::Step& step);
+
 /// The graph is static, and has no control node.
 Program make_program(const ScheduledGraph& scheduled, std::vector<Program::Kernel> kernels);
 

@@ -15,6 +15,10 @@ using Registers = std::vector<Register>;
 
 constexpr int64_t kSizeBytes = sizeof(int64_t);
 
+// The tags of a list's two constructors.
+constexpr int32_t kPrependTag = 0;
+constexpr int32_t kEmptyTag = 1;
+
 /// Registers that are set once and never killed. A region has those of the regions around it.
 struct Known {
   std::map<int64_t, Register> integers;

@@ -14,10 +14,6 @@ namespace ferrule::bytecode {
 
 using formats::Register;
 
-/// The tags of a list's two constructors.
-constexpr int32_t kPrependTag = 0;
-constexpr int32_t kEmptyTag = 1;
-
 /// Appends the code, and returns the registers of the outputs. Those of the inputs are left alone.
 std::vector<Register> write_instructions(Module& module, formats::Assembler& code,
                                          const ScheduledGraph& graph,

@@ -5,17 +5,6 @@
 namespace ferrule::bytecode {
 namespace {
 
-std::vector<NodeId> nodes_read(const Graph& graph, const ScheduledGraph::Step& step) {
-  const Node& node = graph[step.node];
-  if (!step.call) return node.operands;
-  std::vector<NodeId> nodes;
-  for (const KernelCall::Input& input : step.call->inputs) {
-    if (const auto* id = std::get_if<NodeId>(&input)) nodes.push_back(*id);
-  }
-  if (node.is<Overwrite>()) nodes.push_back(node.operands[0]);
-  return nodes;
-}
-
 /// Which values share memory, and until when that is needed.
 struct Memory {
   /// For each node, the kernel output that it is, or is a reshape of.
@@ -31,9 +20,7 @@ std::optional<NodeId> find_overwritten(const Graph& graph, const KernelCall& cal
     return id != nullptr ? memory.owner[*id] : std::nullopt;
   };
   const auto is_permitted = [&](int input) {
-    return std::ranges::any_of(call.in_place, [&](Program::InPlace permission) {
-      return permission.input == input && permission.output == output;
-    });
+    return std::ranges::count(call.in_place, Program::InPlace{input, output}) > 0;
   };
   for (int input = 0; input < std::ssize(call.inputs); ++input) {
     const std::optional<NodeId> owner = owner_of(input);

@@ -40,12 +40,7 @@ void Module::name_kernels(std::span<const Program::Kernel> kernels) {
   formats::Metadata::Cost& most = metadata.cost;
   for (const Program::Kernel& kernel : kernels) {
     executable.kernels.push_back({kernel.symbol});
-    metadata.kernels.push_back({kernel.symbol,
-                                {.flops = kernel.flops,
-                                 .shared_workspace_bytes = kernel.shared_workspace_bytes,
-                                 .thread_workspace_bytes = kernel.thread_workspace_bytes},
-                                kernel.flop_terms,
-                                kernel.is_on_gpu});
+    metadata.kernels.push_back(kernel.metadata());
     most.shared_workspace_bytes =
         std::max(most.shared_workspace_bytes, kernel.shared_workspace_bytes);
     most.thread_workspace_bytes =

@@ -89,7 +89,7 @@ class CodeWriter {
 
   /// Defines the layer's function, and returns a statement that calls it.
   std::string add_layer(const Network::Layer& layer, const micro::Routine& routine,
-                        const std::string& row, Code::StepFunction& step) {
+                        Code::StepFunction& step) {
     const c_backend::FirmwareFunction printed =
         c_backend::print_firmware(routine.function, routine.row, code_.complaints);
     const auto [entry, is_new] =
@@ -115,7 +115,7 @@ class CodeWriter {
         used_.insert(name);
       }
     }
-    if (routine.row) arguments.push_back(row);
+    if (routine.row) arguments.emplace_back("row");
     step.can_fail = step.can_fail || printed.can_fail;
     const std::string call = fmt::format("{}({})", function.name, fmt::join(arguments, ", "));
     return printed.can_fail ? fmt::format("if ((status = {}) != 0) return status;", call)
@@ -170,8 +170,7 @@ class CodeWriter {
     used_.clear();
     Texts calls;
     for (const micro::Routine& routine : plan_.routines[number])
-      calls.push_back(
-          add_layer(network_.layers[step.first + calls.size()], routine, "row", function));
+      calls.push_back(add_layer(network_.layers[step.first + calls.size()], routine, function));
 
     c_backend::Source body;
     if (function.can_fail) body.line("int status;");
@@ -194,8 +193,8 @@ class CodeWriter {
   const Plan& plan_;
   Code code_;
   std::map<std::pair<DType, std::string_view>, std::string> arrays_;
-  std::unordered_map<std::string, std::string>
-      names_;                   ///< Of the layers' functions, by their text.
+  /// Of the layers' functions, by their text.
+  std::unordered_map<std::string, std::string> names_;
   std::set<std::string> used_;  ///< Of the step's parameters.
 };
 

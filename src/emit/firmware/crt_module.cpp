@@ -1,5 +1,5 @@
-// Each step is a kernel of the graph, with its weights linked in. A band's inner tensors and a
-// step's scratch are its workspace.
+// Firmware as a module of the C runtime. Each step is a kernel of the graph, with its weights
+// linked in. A band's inner tensors and a step's scratch are its workspace.
 #include "emit/assembly.hpp"
 #include "emit/firmware/files.hpp"
 #include "emit/firmware/text.hpp"

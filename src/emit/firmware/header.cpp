@@ -1,3 +1,4 @@
+// The header that a user's firmware includes.
 #include "emit/firmware/files.hpp"
 #include "emit/firmware/text.hpp"
 

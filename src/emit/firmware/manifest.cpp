@@ -1,3 +1,4 @@
+// The manifest: a model's signature and its plan, as JSON.
 #include <nlohmann/json.hpp>
 
 #include "emit/firmware/files.hpp"
