@@ -32,7 +32,8 @@ struct TensorType {
   DType dtype = DType::F32;
   Shape shape;
   Container container = Container::None;
-  bool has_rank = true;  ///< Otherwise `shape` is empty, and the value can only be passed on.
+  /// Otherwise the value can only be passed on, and `shape` is empty, or {0} for a list of nothing.
+  bool has_rank = true;
 
   /// Whether kernels can read it.
   bool is_tensor() const { return container == Container::None && has_rank; }

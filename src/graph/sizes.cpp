@@ -1,7 +1,5 @@
 #include "graph/sizes.hpp"
 
-#include <algorithm>
-
 #include "graph/builder.hpp"
 
 namespace ferrule {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/print.hpp"
-
 namespace ferrule {
 namespace {
 

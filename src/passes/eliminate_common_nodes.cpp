@@ -1,3 +1,4 @@
+// Value numbering: a node that equals an earlier one, over the same operands, becomes that one.
 #include <string_view>
 #include <unordered_map>
 

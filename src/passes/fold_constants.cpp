@@ -1,3 +1,5 @@
+// Plans which nodes become constants, within the budget, and then evaluates them in order. Each
+// weight is let go after its last reader, so the graph is never held twice.
 #include <algorithm>
 #include <unordered_map>
 

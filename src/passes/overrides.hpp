@@ -1,7 +1,6 @@
 // The user's choices of device for nodes of the source model.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>

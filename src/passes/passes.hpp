@@ -61,7 +61,7 @@ Graph optimize_regions(const Graph& graph, const std::function<Graph(Graph)>& op
 
 using PassObserver = std::function<void(std::string_view pass, const Graph& result)>;
 
-/// Runs the passes above in order.
+/// Runs the passes above, in the order that optimize.cpp lists.
 Graph optimize(Graph graph, const PassObserver& observe = {}, LeftTypes left_types = {});
 
 }  // namespace ferrule

@@ -1,8 +1,6 @@
 // The second half of placement: rebuilds a graph on the sides that were chosen.
 #include "passes/place.hpp"
 
-#include <algorithm>
-
 #include "passes/choose_devices.hpp"
 
 namespace ferrule {

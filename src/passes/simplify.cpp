@@ -1,3 +1,5 @@
+// Local rules, one for each primitive. A rule sees its operands already simplified, so one sweep
+// applies them along a chain.
 #include <algorithm>
 
 #include "passes/passes.hpp"

@@ -99,7 +99,7 @@ Interval interval_of_atom(const AtomRef& atom, const Ranges& range_of) {
   }
 }
 
-/// A range whose ends are known not to be negative wherever it is not empty.
+/// A range, and whether its ends are known not to be negative wherever it is not empty.
 struct Factor {
   Interval range;
   bool never_negative = true;

@@ -10,7 +10,7 @@ namespace ferrule::onnx {
 namespace {
 
 /// A scale and the zero point after it, among a node's inputs.
-struct Site {
+struct Pair {
   const NodeRecord* node = nullptr;
   size_t position = 0;
 };
@@ -34,13 +34,13 @@ class Encodings {
   }
 
   void complete(SourceTensor& tensor, bool is_input) {
-    const std::map<std::string, Site>& sites = is_input ? read_ : written_;
-    const auto site = sites.find(tensor.name);
-    if (site == sites.end()) return;
-    const std::vector<std::string>& names = site->second.node->inputs;
+    const std::map<std::string, Pair>& pairs = is_input ? read_ : written_;
+    const auto pair = pairs.find(tensor.name);
+    if (pair == pairs.end()) return;
+    const std::vector<std::string>& names = pair->second.node->inputs;
     const auto name_at = [&](size_t at) { return at < names.size() ? names[at] : ""; };
-    const std::string zero_name = name_at(site->second.position + 1);
-    const std::optional<Scalar> scale = number(name_at(site->second.position));
+    const std::string zero_name = name_at(pair->second.position + 1);
+    const std::optional<Scalar> scale = number(name_at(pair->second.position));
     const std::optional<Scalar> zero =
         zero_name.empty() ? Scalar::integer(DType::I32, 0) : number(zero_name);
     if (!scale || !zero || !is_integer(zero->dtype())) return;
@@ -86,8 +86,8 @@ class Encodings {
 
   Initializers constants_;
   TensorReader reader_{std::nullopt};
-  std::map<std::string, Site> read_;
-  std::map<std::string, Site> written_;
+  std::map<std::string, Pair> read_;
+  std::map<std::string, Pair> written_;
 };
 
 }  // namespace

@@ -5,7 +5,6 @@
 
 #include "external/offers.hpp"
 #include "graph/print.hpp"
-#include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 #include "support/overloaded.hpp"
 

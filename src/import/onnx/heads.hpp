@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "import/onnx/operators.hpp"
+#include "import/onnx/node.hpp"
 
 namespace ferrule::onnx {
 
@@ -27,11 +27,5 @@ Value mix(Value weights, Value values);
 Sym rotated_pairs(Value x, const Sym& rotated);
 /// `x`, with its pairs rotated by tables of [batch, 1, steps, pairs].
 Value rotate(Value x, Value cosine, Value sine, bool interleaved);
-
-/// com.microsoft's Attention and QAttention, from `projected`: the queries, keys and values side by
-/// side in [batch, steps, hidden], with their biases. It reads the attributes, and the operands at
-/// these positions. The results are the output and the present state.
-Outputs packed_attention(const Node& node, Value projected, int mask_position, int past_position,
-                         std::optional<int> bias_position = std::nullopt);
 
 }  // namespace ferrule::onnx

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "import/onnx/import.hpp"
 #include "import/onnx/model.hpp"
+#include "import/options.hpp"
 
 namespace ferrule::onnx {
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "graph/print.hpp"
-#include "import/onnx/extents.hpp"
 #include "import/onnx/tensors.hpp"
 #include "import/onnx/unknown.hpp"
 

@@ -1,7 +1,7 @@
 #include "import/onnx/standardize.hpp"
 
 #include "graph/layers.hpp"
-#include "import/onnx/extents.hpp"
+#include "import/onnx/node.hpp"
 
 namespace ferrule::onnx {
 

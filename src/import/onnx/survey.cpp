@@ -90,8 +90,8 @@ class Surveyor {
 
   const Model& model_;
   std::function<bool(const OperatorName&)> is_opaque_;
-  std::map<const Body*, std::optional<Expansion>>
-      measured_;  // Empty while a body is being measured.
+  /// An entry is empty while its body is being measured.
+  std::map<const Body*, std::optional<Expansion>> measured_;
   std::deque<const Body*> callers_first_;
 };
 

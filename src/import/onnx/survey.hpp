@@ -19,7 +19,8 @@ struct OperatorUse {
 };
 
 /// The operators, other than functions, that the main graph reaches. Fails if a function is
-/// recursive, or if a limit above is passed. A function that `is_opaque` counts as an operator.
+/// recursive, or if kMaxExpandedNodes or kMaxNesting is passed. A function that `is_opaque` counts
+/// as an operator.
 std::map<OperatorName, OperatorUse> survey(
     const Model& model, const std::function<bool(const OperatorName&)>& is_opaque = {});
 

@@ -1,7 +1,8 @@
 #include "import/onnx/taps.hpp"
 
 #include "graph/layers.hpp"
-#include "import/onnx/extents.hpp"
+#include "import/axes.hpp"
+#include "import/extents.hpp"
 
 namespace ferrule::onnx {
 

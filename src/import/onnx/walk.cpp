@@ -13,7 +13,6 @@
 #include "graph/control.hpp"
 #include "graph/lists.hpp"
 #include "import/onnx/definitions.hpp"
-#include "import/onnx/extents.hpp"
 #include "import/onnx/external.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/precision.hpp"

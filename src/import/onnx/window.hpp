@@ -11,8 +11,8 @@ constexpr int kMaxSpatialAxes = 6;
 
 struct Window {
   std::vector<WindowAxis> axes;
-  Shape
-      end_padding;  ///< As the model states it. With `ceil_mode`, a last window may reach past it.
+  /// As the model states it. With `ceil_mode`, a last window may reach past it.
+  Shape end_padding;
 };
 
 /// The weights of a convolution of `x`, with static extents for their taps.

@@ -1,6 +1,5 @@
 #include "import/tflite/fixed_point.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 namespace ferrule::tflite {

@@ -19,7 +19,8 @@ struct Multiplier {
 /// Refuses a factor that would shift every bit out of an int32.
 Multiplier to_multiplier(double factor);
 
-/// `x * significand * 2^(left - right)`, rounded twice: by each of the functions above.
+/// `x * significand * 2^(left - right)`, rounded twice: by `multiply_high`, and then by
+/// `shift_rounding`.
 Expr rescale(const Expr& x, const Expr& significand, const Expr& left, const Expr& right);
 Expr rescale(const Expr& x, const Expr& significand, const Expr& exponent);
 Expr rescale(const Expr& x, Multiplier multiplier);

@@ -69,8 +69,8 @@ class Tree {
     int64_t extent = 0;
     int64_t stride = 0;  ///< In the whole tensor.
     bool is_dense = true;
-    Extents
-        segments;     ///< Otherwise the children of node n are from segments[n] to segments[n + 1].
+    /// Unless it is dense, the children of node n are from segments[n] to segments[n + 1].
+    Extents segments;
     Extents indices;  ///< Of each child, along the axis.
   };
 

@@ -2,9 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/layers.hpp"
 #include "graph/sequential.hpp"
-#include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ferrule::onnx {

@@ -1,5 +1,4 @@
 // Gathers and scatters, and the operators that choose elements by their positions.
-#include <algorithm>
 
 #include "graph/layers.hpp"
 #include "graph/sequential.hpp"

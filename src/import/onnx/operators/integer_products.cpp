@@ -1,8 +1,8 @@
 // Convolutions and matrix products of quantised tensors.
 #include "graph/quantized.hpp"
-#include "import/onnx/heads.hpp"
 #include "import/onnx/image_layers.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/microsoft_attention.hpp"
 #include "import/onnx/quantized_operands.hpp"
 
 namespace ferrule::onnx {

@@ -1,4 +1,6 @@
 // The kinds of attention in com.microsoft, as ONNX Runtime computes them on a CPU.
+#include "import/onnx/operators/microsoft_attention.hpp"
+
 #include <limits>
 
 #include "graph/layers.hpp"

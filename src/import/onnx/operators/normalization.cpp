@@ -1,6 +1,5 @@
 // Normalisations.
 #include "graph/layers.hpp"
-#include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/standardize.hpp"
 #include "import/onnx/tensors.hpp"

@@ -1,7 +1,6 @@
 // Recurrent layers. All that the input adds to the gates is one product before the loop, so a turn
 // only multiplies the hidden state. Each direction is a loop of its own, which keeps one matrix of
 // weights in the cache.
-#include <algorithm>
 
 #include "graph/control.hpp"
 #include "import/onnx/activation.hpp"
@@ -15,8 +14,8 @@ struct Step {
   Value input;    ///< [batch, gates * hidden]: the input's product, with the biases.
   Value weights;  ///< [hidden, gates * hidden]
   Values state;   ///< [batch, hidden] each, the hidden state first.
-  std::optional<Value>
-      extra;  ///< An LSTM's peepholes, or a GRU's bias that is inside its reset gate.
+  /// An LSTM's peepholes, or a GRU's bias that is inside its reset gate.
+  std::optional<Value> extra;
   std::span<const Activation> activations;
   std::optional<float> clip;
 

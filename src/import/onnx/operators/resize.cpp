@@ -3,7 +3,6 @@
 //
 // Extents and coordinates are computed in float32, as in ONNX's shape inference and ONNX Runtime.
 // It matters where they are rounded: ten times the float nearest to 0.7 is 7 only in float32.
-#include <algorithm>
 #include <cmath>
 
 #include "graph/layers.hpp"

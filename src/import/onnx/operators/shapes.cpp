@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ferrule::onnx {

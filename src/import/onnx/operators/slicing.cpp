@@ -1,7 +1,5 @@
 // Slices and pads.
-#include <algorithm>
 
-#include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ferrule::onnx {

@@ -2,12 +2,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "graph/control.hpp"
 #include "graph/layers.hpp"
 #include "graph/sequential.hpp"
-#include "import/onnx/extents.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ferrule::onnx {

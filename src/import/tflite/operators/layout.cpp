@@ -1,6 +1,5 @@
 // Operators that rearrange all of their inputs' elements.
 #include <algorithm>
-#include <cmath>
 
 #include "import/tflite/operators.hpp"
 

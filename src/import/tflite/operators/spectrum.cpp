@@ -1,6 +1,5 @@
 // The front ends of audio models: Fourier transforms, and the parts of complex numbers. A complex
 // tensor holds each number's bits in a uint64, so every operator that only moves elements takes it.
-#include <cmath>
 #include <complex>
 #include <numbers>
 

@@ -1,5 +1,4 @@
 // What crosses the border of a region, and what need not.
-#include <algorithm>
 #include <map>
 
 #include "passes/decoded_weights.hpp"
