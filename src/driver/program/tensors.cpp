@@ -42,8 +42,7 @@ Value unary(Op op, Value x) {
 }
 
 const Sym& extent_along(Tensor x, int axis) {
-  if (axis < 0 || axis >= x.rank())
-    fail("there is no axis {} in a tensor of shape {}", axis, to_string(x.shape()));
+  check_axis(x, axis);
   return x.extent(axis);
 }
 
