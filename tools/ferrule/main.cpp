@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <new>
 #include <string>
@@ -222,6 +223,7 @@ int dispatch(int argc, char** argv) {
 }  // namespace ferrule::cli
 
 int main(int argc, char** argv) {
+  std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, a tool that failed would seem to succeed.
   try {
     return ferrule::cli::dispatch(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,16 +1,16 @@
 #include "tools/ferrule/npy.hpp"
 
 #include <fmt/format.h>
-#include <minizip/zip.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <memory>
 #include <set>
 #include <string_view>
 
 #include "runtime/formats/files.hpp"
+#include "runtime/formats/mistakes.hpp"
+#include "runtime/formats/tensor_type.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -140,7 +140,31 @@ std::string_view take(std::string_view& file, size_t size) {
   return front;
 }
 
+}  // namespace
+
+bool is_unnamed_in_npy(DLDataType dtype) {
+  return dtype.bits < 8 || std::ranges::count(kKinds, dtype.code, &Kind::code) == 0;
+}
+
+DLTensor HostArray::view() const {
+  DLTensor tensor = tensor_view(reinterpret_cast<const uint8_t*>(data.data()), shape);
+  tensor.dtype = dtype;
+  tensor.strides = strides.empty() ? nullptr : const_cast<int64_t*>(strides.data());
+  return tensor;
+}
+
+Tensor to_tensor(HostArray array) {
+  struct Owner {
+    HostArray array;
+    DLManagedTensor tensor{array.view(), this, [](DLManagedTensor* self) {
+                             delete static_cast<Owner*>(self->manager_ctx);
+                           }};
+  };
+  return Tensor(&(new Owner{std::move(array)})->tensor);
+}
+
 HostArray parse_npy(std::string_view file) {
+  formats::refuse_lfs_pointer(file, "an .npy file");
   if (file.starts_with("PK")) throw Error("this is an .npz archive; save each input as an .npy");
   if (!file.starts_with(kMagic)) throw Error("this is not an .npy file, as numpy.save writes them");
   take(file, kMagic.size());
@@ -170,44 +194,6 @@ HostArray parse_npy(std::string_view file) {
   return array;
 }
 
-std::string npy_header(const Tensor& tensor, bool fortran_order) {
-  if (tensor.dtype().lanes != 1) {
-    throw Error(fmt::format("NumPy's files cannot hold {}", ferrule_dtype_name(tensor.dtype())));
-  }
-  const int width = (tensor.dtype().bits + 7) / 8;
-  std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': {}, 'shape': ({}{})}}",
-                                 width == 1 ? '|' : '<', kind_of(tensor.dtype()).letter, width,
-                                 fortran_order ? "True" : "False", fmt::join(tensor.shape(), ", "),
-                                 tensor.shape().size() == 1 ? "," : "");
-  // The magic, the version, the length, the text and a newline fill a multiple of 64 bytes.
-  text.append(63 - (kMagic.size() + 4 + text.size()) % 64, ' ') += '\n';
-  return fmt::format("{}{}{}{}{}{}", kMagic, '\1', '\0', static_cast<char>(text.size() & 0xff),
-                     static_cast<char>(text.size() >> 8), text);
-}
-
-}  // namespace
-
-bool is_unnamed_in_npy(DLDataType dtype) {
-  return dtype.bits < 8 || std::ranges::count(kKinds, dtype.code, &Kind::code) == 0;
-}
-
-DLTensor HostArray::view() const {
-  DLTensor tensor = tensor_view(reinterpret_cast<const uint8_t*>(data.data()), shape);
-  tensor.dtype = dtype;
-  tensor.strides = strides.empty() ? nullptr : const_cast<int64_t*>(strides.data());
-  return tensor;
-}
-
-Tensor to_tensor(HostArray array) {
-  struct Owner {
-    HostArray array;
-    DLManagedTensor tensor{array.view(), this, [](DLManagedTensor* self) {
-                             delete static_cast<Owner*>(self->manager_ctx);
-                           }};
-  };
-  return Tensor(&(new Owner{std::move(array)})->tensor);
-}
-
 HostArray read_npy(const std::filesystem::path& path) {
   const MappedFile file(path);
   try {
@@ -217,39 +203,19 @@ HostArray read_npy(const std::filesystem::path& path) {
   }
 }
 
-void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> tensors) {
-  // The archive is built in memory, so that the real file can be replaced in one step.
-  const MappedFile scratch = MappedFile::in_memory({}, path.string());
-  const std::string scratch_path = fmt::format("/proc/self/fd/{}", scratch.descriptor());
-  const auto close = [](zipFile archive) { return zipClose(archive, nullptr); };
-  std::unique_ptr<void, decltype(close)> archive(
-      zipOpen64(scratch_path.c_str(), APPEND_STATUS_CREATE));
-  const auto check = [&](bool succeeded) {
-    if (!succeeded)
-      throw Error(
-          fmt::format("cannot write {}: the results do not fit in an archive", path.string()));
-  };
-  const auto append = [&](std::span<const std::byte> bytes) {
-    constexpr size_t kChunk = 1 << 30;
-    for (size_t done = 0; done < bytes.size(); done += kChunk)
-      check(zipWriteInFileInZip(archive.get(), &bytes[done],
-                                std::min(kChunk, bytes.size() - done)) == ZIP_OK);
-  };
-
-  std::set<std::string_view> names;
-  for (const auto& [name, tensor, fortran_order] : tensors) {
-    if (!names.insert(name).second) continue;
-    constexpr int kNameIsUtf8 = 1 << 11;
-    const zip_fileinfo undated{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-    check(zipOpenNewFileInZip4_64(archive.get(), (name + ".npy").c_str(), &undated, nullptr, 0,
-                                  nullptr, 0, nullptr, /*method=*/0, 0, 0, 0, 0, 0, nullptr, 0, 0,
-                                  kNameIsUtf8, /*zip64=*/1) == ZIP_OK);
-    append(bytes_of(npy_header(tensor, fortran_order)));
-    append(tensor.bytes());
-    check(zipCloseFileInZip(archive.get()) == ZIP_OK);
+std::string npy_header(DLDataType dtype, std::span<const int64_t> shape, bool fortran_order) {
+  if (dtype.lanes != 1) {
+    throw Error(fmt::format("NumPy's files cannot hold {}", formats::dtype_name(dtype)));
   }
-  check(close(archive.release()) == ZIP_OK);
-  write_file(path, MappedFile(scratch_path).bytes());
+  const int width = (dtype.bits + 7) / 8;
+  std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': {}, 'shape': ({}{})}}",
+                                 width == 1 ? '|' : '<', kind_of(dtype).letter, width,
+                                 fortran_order ? "True" : "False", fmt::join(shape, ", "),
+                                 shape.size() == 1 ? "," : "");
+  // The magic, the version, the length, the text and a newline fill a multiple of 64 bytes.
+  text.append(63 - (kMagic.size() + 4 + text.size()) % 64, ' ') += '\n';
+  return fmt::format("{}{}{}{}{}{}", kMagic, '\1', '\0', static_cast<char>(text.size() & 0xff),
+                     static_cast<char>(text.size() >> 8), text);
 }
 
 }  // namespace ferrule::cli

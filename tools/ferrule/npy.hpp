@@ -1,4 +1,4 @@
-// NumPy's files: .npy for the command's inputs, and .npz for its results.
+// NumPy's file of one array, in which the command takes its inputs.
 #pragma once
 
 #include <dlpack/dlpack.h>
@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ferrule/runtime.hpp"
@@ -33,15 +34,10 @@ struct HostArray {
 Tensor to_tensor(HostArray array);
 
 /// Reads versions 1 to 3 of the format, in either memory order and either byte order.
+HostArray parse_npy(std::string_view file);
 HostArray read_npy(const std::filesystem::path& path);
 
-struct NamedTensor {
-  std::string name;
-  Tensor tensor;
-  bool fortran_order = false;  ///< Its first axis is the contiguous one.
-};
-
-/// Writes what numpy.savez would, atomically. Of several tensors with one name, the first is kept.
-void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> tensors);
+/// All of a file that comes before the elements.
+std::string npy_header(DLDataType dtype, std::span<const int64_t> shape, bool fortran_order);
 
 }  // namespace ferrule::cli

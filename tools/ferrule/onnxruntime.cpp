@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "runtime/formats/files.hpp"
+#include "runtime/formats/process.hpp"
 #include "tools/ferrule/npy.hpp"
-#include "tools/ferrule/process.hpp"
+#include "tools/ferrule/npz.hpp"
 
 namespace ferrule::cli {
 namespace {

@@ -13,6 +13,7 @@
 #include "tools/ferrule/file_kind.hpp"
 #include "tools/ferrule/firmware/firmware.hpp"
 #include "tools/ferrule/npy.hpp"
+#include "tools/ferrule/npz.hpp"
 
 namespace ferrule::cli {
 

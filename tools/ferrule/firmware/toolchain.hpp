@@ -7,8 +7,8 @@
 #include <map>
 #include <string>
 
+#include "runtime/formats/process.hpp"
 #include "tools/ferrule/firmware/board.hpp"
-#include "tools/ferrule/process.hpp"
 
 namespace ferrule::cli {
 

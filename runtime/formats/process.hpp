@@ -1,4 +1,5 @@
 // Other programs, which are started with no shell, and folders for what passes to and from them.
+// The compiler and the command use this. The runtime does not, and links none of it.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 #include "ferrule/error.hpp"
 
-namespace ferrule::cli {
+namespace ferrule {
 
 /// An empty folder with an absolute path. It is removed with all that it then holds.
 class TemporaryFolder {
@@ -32,6 +33,7 @@ struct ProcessOptions {
   /// If not zero, it gets SIGKILL after this much processor time, which a busy machine does not
   /// use up as it would a deadline.
   uint64_t max_cpu_seconds = 0;
+  std::vector<std::string> variables;  ///< As NAME=value, beside those of this process.
 };
 
 struct ProcessResult {
@@ -47,7 +49,7 @@ struct CannotStart : Error {
   using Error::Error;
 };
 
-/// Waits for it to end. It has no standard input.
+/// Waits for it to end. It has no standard input. A process that ignores SIGCHLD sees it succeed.
 ProcessResult run_process(Command command, const ProcessOptions& options = {});
 
-}  // namespace ferrule::cli
+}  // namespace ferrule

@@ -1,4 +1,4 @@
-#include "tools/ferrule/process.hpp"
+#include "runtime/formats/process.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -11,16 +11,29 @@
 #include <system_error>
 
 #include "runtime/formats/files.hpp"
+#include "runtime/formats/message.hpp"
 
-namespace ferrule::cli {
+namespace ferrule {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
 TemporaryFolder::TemporaryFolder() {
-  std::string pattern = absolute(fs::temp_directory_path()) / "ferrule-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr)
-    throw std::system_error(errno, std::generic_category(), "cannot make a temporary folder");
-  path_ = pattern;
+  std::error_code error;
+  std::string name = fs::absolute(fs::temp_directory_path(error) / "ferrule-XXXXXX");
+  if (!error && mkdtemp(name.data()) == nullptr) error.assign(errno, std::generic_category());
+  if (error) refuse("cannot make a temporary folder: ", error.message());
+  path_ = name;
 }
 
 TemporaryFolder::~TemporaryFolder() {
@@ -31,9 +44,9 @@ TemporaryFolder::~TemporaryFolder() {
 ProcessResult run_process(Command command, const ProcessOptions& options) {
   const TemporaryFolder scratch;
   const fs::path log = scratch.path() / "log";
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  std::vector<std::string> variables = options.variables;
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    variables.emplace_back(*variable);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -43,8 +56,8 @@ ProcessResult run_process(Command command, const ProcessOptions& options) {
   if (!options.folder.empty())
     posix_spawn_file_actions_addchdir_np(&actions, options.folder.c_str());
   pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int error = posix_spawnp(&child, command.front().c_str(), &actions, nullptr,
+                                 pointers_to(command).data(), pointers_to(variables).data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw CannotStart(std::generic_category().message(error));
 
@@ -61,4 +74,4 @@ ProcessResult run_process(Command command, const ProcessOptions& options) {
           std::move(output)};
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule
