@@ -30,6 +30,12 @@ Value tanh_gelu(Value x) {
   return x * 0.5 * (gate + 1);
 }
 
+Value softplus(Value x) {
+  const Value small = exp(-abs(x));
+  const Value rounded = small + 1;
+  return maximum(x, 0) + where(equal(rounded, 1), small, log(rounded) * small / (rounded - 1));
+}
+
 Activation ActivationReader::read(const std::string& spelling) {
   std::string name = spelling;
   for (char& letter : name)
@@ -38,7 +44,7 @@ Activation ActivationReader::read(const std::string& spelling) {
   if (name == "tanh") return [](Value x) { return tanh(x); };
   if (name == "relu") return [](Value x) { return maximum(x, 0); };
   if (name == "softsign") return [](Value x) { return x / (abs(x) + 1); };
-  if (name == "softplus") return [](Value x) { return maximum(x, 0) + log(exp(-abs(x)) + 1); };
+  if (name == "softplus") return softplus;
   if (name == "leakyrelu")
     return [a = next(alphas_, 0.01F)](Value x) { return where(less(x, 0), x * a, x); };
   if (name == "thresholdedrelu")

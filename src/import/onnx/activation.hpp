@@ -13,6 +13,8 @@ using Activation = std::function<Value(Value)>;
 
 Value exact_gelu(Value x);
 Value tanh_gelu(Value x);
+/// log(1 + exp(x)), which neither overflows for large x nor rounds to zero for very negative x.
+Value softplus(Value x);
 
 /// Finds functions by name. Each takes the next alpha and beta, if it has them and any are left.
 class ActivationReader {

@@ -12,7 +12,7 @@ bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
 Value steps_input(const Node& node, int position) {
   const Value x = node.input(position);
   if (!is_byte(x.dtype()))
-    reject("its input {} is {}, but must be int8 or uint8", position, x.dtype());
+    reject("input number {} is {}, but must be int8 or uint8", position + 1, x.dtype());
   return x;
 }
 

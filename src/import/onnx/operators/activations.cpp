@@ -79,15 +79,9 @@ Value gelu(const Node& node) {
   return node.choice("approximate", {"none", "tanh"}) == "none" ? exact_gelu(x) : tanh_gelu(x);
 }
 
-Value softplus(const Node& node) {
-  // log(1 + exp(x)), which neither overflows for large x nor rounds to zero for very negative x.
-  const Value x = node.float_input(0);
-  const Value small = exp(-abs(x));
-  const Value rounded = small + 1;
-  return maximum(x, 0) + where(equal(rounded, 1), small, log(rounded) * small / (rounded - 1));
-}
+Value soft_plus(const Node& node) { return softplus(node.float_input(0)); }
 
-Value mish(const Node& node) { return node.input(0) * tanh(softplus(node)); }
+Value mish(const Node& node) { return node.input(0) * tanh(soft_plus(node)); }
 
 Value softsign(const Node& node) {
   const Value x = node.float_input(0);
@@ -162,7 +156,7 @@ Family activation_operators() {
       {"Shrink", shrink},
       {"Sigmoid", sigmoid},
       {"Softmax", softmax_of},
-      {"Softplus", softplus},
+      {"Softplus", soft_plus},
       {"Softsign", softsign},
       {"Swish", swish},
       {"ThresholdedRelu", thresholded_relu},
