@@ -178,7 +178,9 @@ def _path_or_bytes(source: Any) -> str | os.PathLike[str] | bytes:
     # Asking the message what it is keeps onnx from being a dependency.
     if getattr(getattr(source, "DESCRIPTOR", None), "full_name", None) != "onnx.ModelProto":
         kind = type(source).__name__
-        raise Error(f"the source must be a path, bytes or an onnx.ModelProto, not {kind}")
+        is_torch = any(base.__module__.startswith("torch.") for base in type(source).__mro__)
+        cure = "; export it with torch.onnx.export" if is_torch else ""
+        raise Error(f"the source must be a path, bytes or an onnx.ModelProto, not {kind}{cure}")
     try:
         return bytes(source.SerializeToString())
     except Exception as error:

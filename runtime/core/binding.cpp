@@ -6,6 +6,7 @@
 #include "runtime/core/list.hpp"
 #include "runtime/core/transfer.hpp"
 #include "runtime/formats/message.hpp"
+#include "runtime/formats/mistakes.hpp"
 
 namespace ferrule::runtime {
 namespace {
@@ -182,14 +183,16 @@ void Binding::check_tensor(const DLTensor& tensor, const Subject& subject) {
     }
   } else if (!formats::same_dtype(tensor.dtype, port.type.dtype)) {
     refuse(subject.to_text(), " has type ", dtype_name(tensor.dtype), but(subject),
-           dtype_name(port.type.dtype));
+           dtype_name(port.type.dtype),
+           subject.input ? formats::cure_for_dtype(tensor.dtype, port.type.dtype) : "");
   }
   if (tensor.ndim < 0 || tensor.ndim > formats::kMaxRank) {
     refuse(subject.to_text(), " has ", tensor.ndim, " dimensions", but(subject), port.shape_text());
   }
   const std::span<const int64_t> shape = shape_of(tensor);
   if (!fits(shape, port)) {
-    refuse(subject.to_text(), " has shape ", list_text(shape), but(subject), port.shape_text());
+    refuse(subject.to_text(), " has shape ", list_text(shape), but(subject), port.shape_text(),
+           subject.input ? formats::cure_for_shape(shape, port.type.shape) : "");
   }
   if (!port.is_static()) {
     if (is_too_large(shape)) {

@@ -7,6 +7,7 @@
 #include "runtime/formats/disassembly.hpp"
 #include "runtime/formats/json.hpp"
 #include "runtime/formats/late_bound.hpp"
+#include "runtime/formats/mistakes.hpp"
 #include "runtime/formats/module_blob.hpp"
 #include "runtime/formats/symbols.hpp"
 
@@ -51,6 +52,7 @@ ModelFiles open_library(MappedFile library) {
   ModelFiles files{library.name(), std::make_shared<const MappedFile>(std::move(library))};
   const Bytes bytes = files.library->bytes();
   in_file(files.name, [&] {
+    refuse_lfs_pointer(text_of(bytes), "a compiled model");
     files.header = read_header(bytes);
     if (!files.header) return;
     files.metadata = read_metadata(text_of(files.header->level().metadata.of(bytes)));

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "graph/builder.hpp"
+#include "runtime/formats/mistakes.hpp"
 
 namespace ferrule {
 
@@ -23,6 +26,14 @@ std::optional<Extents> given_shape(const std::string& name, const ImportOptions&
          fmt::join(actual, ", "));
   }
   return actual;
+}
+
+void check_given_shape(const Extents& given, const Extents& taken,
+                       const std::vector<std::string>& spelt) {
+  const auto fits = [](int64_t extent, int64_t fixed) { return fixed < 0 || fixed == extent; };
+  if (std::ranges::equal(given, taken, fits)) return;
+  fail("it is given the shape [{}], but the model takes [{}]{}", fmt::join(given, ", "),
+       fmt::join(spelt, ", "), formats::cure_for_shape(given, taken));
 }
 
 Value given_constant(Graph& graph, const Array& value, DType dtype) {

@@ -18,6 +18,9 @@ namespace ferrule {
 
 /// The shape that the user gives an input, directly or through a constant.
 std::optional<Extents> given_shape(const std::string& name, const ImportOptions& options);
+/// A negative extent in `taken` is free, and `spelt` has all of them as the model names them.
+void check_given_shape(const Extents& given, const Extents& taken,
+                       const std::vector<std::string>& spelt);
 /// The constant that stands for an input of type `dtype`.
 Value given_constant(Graph& graph, const Array& value, DType dtype);
 

@@ -213,7 +213,8 @@ def archive():
     [
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\nsize 1\n", "Git LFS pointer"),
-        (archive(), "ZIP archive"),
+        (archive(), "PyTorch checkpoint"),
+        (b"PK\3\4", "ZIP archive"),
         (pickle.dumps({}, protocol=2), "pickle"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
         (b'\x08\0\0\0\0\0\0\0{"a":{}}', "safetensors"),

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "runtime/formats/message.hpp"
+#include "runtime/formats/mistakes.hpp"
 #include "support/pages.hpp"
 #include "support/text.hpp"
 
@@ -66,9 +68,8 @@ std::span<const std::byte> ExternalData::find(const proto::TensorProto& tensor, 
 
   const std::span<const std::byte> bytes = open(location).bytes();
   // A pointer is long enough to pass for a small tensor.
-  if (text_of(bytes).starts_with(kGitLfsPointer)) {
-    fail("its external data '{}' is {}", location, foreign_format(bytes).value());
-  }
+  in_file(fmt::format("its external data '{}'", location),
+          [&] { formats::refuse_lfs_pointer(text_of(bytes), "a tensor"); });
   if (offset > bytes.size() || size > bytes.size() - offset) {
     fail("its external data '{}' is cut short: the file has {} bytes, but {} are needed at {}",
          location, bytes.size(), size, offset);

@@ -39,13 +39,12 @@ class FixedSizes {
     element_count(given);
     if (!input.shape) return;
     const std::vector<Dimension>& declared = *input.shape;
-    const auto fits = [](const Dimension& dimension, int64_t extent) {
-      return std::holds_alternative<std::string>(dimension) || dimension == Dimension(extent);
-    };
-    if (!std::ranges::equal(declared, given, fits)) {
-      fail("it is given the shape [{}], but the model takes [{}]", fmt::join(given, ", "),
-           fmt::join(spell(declared), ", "));
+    Extents taken;
+    for (const Dimension& dimension : declared) {
+      const auto* extent = std::get_if<int64_t>(&dimension);
+      taken.push_back(extent != nullptr ? *extent : -1);
     }
+    check_given_shape(given, taken, spell(declared));
     for (size_t axis = 0; axis < given.size(); ++axis) {
       const auto* name = std::get_if<std::string>(&declared[axis]);
       if (name == nullptr || input.kind != "tensor") continue;

@@ -24,13 +24,7 @@ void check_names(const Model& model, const ImportOptions& options) {
 
 void check_fits(const Tensor& input, const Extents& given) {
   element_count(given);
-  const auto fits = [](int64_t declared, int64_t extent) {
-    return declared == kOpen || declared == extent;
-  };
-  if (!std::ranges::equal(input.signature, given, fits)) {
-    fail("it is given the shape [{}], but the model takes {}", fmt::join(given, ", "),
-         to_string(declared_shape(input, true)));
-  }
+  check_given_shape(given, input.signature, spell(declared_shape(input, true)));
 }
 
 Value bind_input(Graph& graph, const Tensor& input, const ImportOptions& options,

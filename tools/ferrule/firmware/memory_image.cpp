@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/formats/message.hpp"
+#include "runtime/formats/mistakes.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -19,11 +20,12 @@ void require_type(const Manifest::Port& input, const DLTensor& tensor) {
   const std::span<const int64_t> shape(tensor.shape, tensor.ndim);
   if (!formats::same_dtype(tensor.dtype, input.type.dtype)) {
     refuse("input '", input.name, "' has type ", formats::dtype_name(tensor.dtype),
-           ", but the model takes ", formats::dtype_name(input.type.dtype));
+           ", but the model takes ", formats::dtype_name(input.type.dtype),
+           formats::cure_for_dtype(tensor.dtype, input.type.dtype));
   }
   if (!std::ranges::equal(shape, input.type.shape)) {
     refuse("input '", input.name, "' has shape ", list_text(shape), ", but the model takes ",
-           list_text(input.type.shape));
+           list_text(input.type.shape), formats::cure_for_shape(shape, input.type.shape));
   }
 }
 
