@@ -102,6 +102,8 @@ def distance(result: NDArray[Any], expected: NDArray[Any]) -> float:
     """The relative L2 error. It is never NaN, which `max` would pass over."""
     if result.shape != expected.shape or not np.isfinite([result, expected]).all():
         return float("inf")
+    if np.array_equal(result, expected):
+        return 0
     return float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
 
 

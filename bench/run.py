@@ -16,6 +16,7 @@ import generation
 import kernels
 import large_model
 import latency
+import limits
 import pretrained
 import quantized
 import report
@@ -51,6 +52,7 @@ SUITES: dict[str, tuple[str, Measure]] = {
     "tflite": ("TFLite models", lambda bench, given: quantized.run_tflite(bench, given.tflite)),
     "firmware": ("Microcontrollers", lambda bench, given: firmware.run(bench, given.tflite)),
     "size": ("Code size", lambda *_: size.run()),
+    "limits": ("What size costs", lambda bench, _: limits.run(bench.scratch)),
 }
 GROUPS = {
     "models": list(SUITES)[: list(SUITES).index("growth")],

@@ -31,15 +31,16 @@ add_custom_command(
   WORKING_DIRECTORY ${onnx_generated}
   VERBATIM)
 
-add_custom_command(
-  OUTPUT ${onnx_generated}/onnx_definitions.inc
-  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/onnx_definitions.py onnx_definitions.inc
-  DEPENDS ${CMAKE_CURRENT_LIST_DIR}/onnx_definitions.py ${onnx_package}/onnx-ml.proto
-  WORKING_DIRECTORY ${onnx_generated}
-  VERBATIM)
-
-add_library(ferrule_onnx_schema STATIC ${onnx_generated}/ferrule_onnx.pb.cc
-                                       ${onnx_generated}/onnx_definitions.inc)
+add_library(ferrule_onnx_schema STATIC ${onnx_generated}/ferrule_onnx.pb.cc)
+foreach(table onnx_definitions onnx_nesting)
+  add_custom_command(
+    OUTPUT ${onnx_generated}/${table}.inc
+    COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/${table}.py ${table}.inc
+    DEPENDS ${CMAKE_CURRENT_LIST_DIR}/${table}.py ${onnx_package}/onnx-ml.proto
+    WORKING_DIRECTORY ${onnx_generated}
+    VERBATIM)
+  target_sources(ferrule_onnx_schema PRIVATE ${onnx_generated}/${table}.inc)
+endforeach()
 target_include_directories(ferrule_onnx_schema SYSTEM PUBLIC ${onnx_generated})
 target_link_libraries(ferrule_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(ferrule_onnx_schema PRIVATE -w)

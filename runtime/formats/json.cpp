@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/formats/message.hpp"
+#include "runtime/formats/mistakes.hpp"
 
 namespace ferrule::formats {
 namespace {
@@ -90,10 +91,17 @@ std::pair<size_t, bool> first_character(std::string_view bytes) {
 
 }  // namespace
 
+void check_json_size(std::string_view source) {
+  if (source.size() > kMaxJsonBytes)
+    refuse("the JSON has ", source.size(), " bytes, but the limit is ", kMaxJsonBytes);
+}
+
 Json parse_json(std::string_view source) {
   if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
     refuse("the JSON is in UTF-16; save it as UTF-8");
   }
+  refuse_lfs_pointer(source, "JSON");
+  check_json_size(source);
   Json document;
   DocumentBuilder builder(document);
   Json::sax_parse(source, &builder);

@@ -13,8 +13,12 @@ namespace ferrule::formats {
 
 using Json = nlohmann::ordered_json;
 
+constexpr size_t kMaxJsonBytes = size_t{256} << 20;
 constexpr size_t kMaxJsonDepth = 32;
 constexpr size_t kMaxJsonKeys = 256;  ///< In one object.
+
+/// For those who would search a text before they parse it.
+void check_json_size(std::string_view source);
 
 Json parse_json(std::string_view source);
 

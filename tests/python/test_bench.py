@@ -5,26 +5,24 @@ import re
 import sys
 from xml.etree import ElementTree
 
+import chart
+import engines
+import exports
+import latency
 import numpy as np
 import onnx
 import pytest
 import sample_models
+import stacks
+import static
+import tasks
+from engines import FERRULE, ONNX_RUNTIME, OPENVINO
 from suite import ROOT
+from workbench import Workbench
 
 import ferrule
 
 BENCH = ROOT / "bench"
-sys.path.append(str(BENCH))
-
-import chart  # noqa: E402
-import engines  # noqa: E402
-import exports  # noqa: E402
-import latency  # noqa: E402
-import stacks  # noqa: E402
-import static  # noqa: E402
-import tasks  # noqa: E402
-from engines import FERRULE, ONNX_RUNTIME, OPENVINO  # noqa: E402
-from workbench import Workbench  # noqa: E402
 
 needs_openvino = pytest.mark.skipif(
     importlib.util.find_spec("openvino") is None, reason="openvino is in requirements/models.txt"

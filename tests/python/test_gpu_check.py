@@ -10,11 +10,8 @@ import sys
 import numpy as np
 import pytest
 from composite_cases import SPEED, load_oracle
-from suite import ROOT
-
-sys.path.append(str(ROOT / "bench"))
-
 from gpu_check import cases
+from suite import ROOT
 
 needs_torch = pytest.mark.skipif(
     importlib.util.find_spec("torch") is None, reason="torch is in requirements/models.txt"

@@ -7,6 +7,8 @@
 #include "ferrule/error.hpp"
 #include "runtime/formats/executable.hpp"
 #include "runtime/formats/files.hpp"
+#include "runtime/formats/json.hpp"
+#include "runtime/formats/message.hpp"
 #include "runtime/formats/model_files.hpp"
 #include "tools/ferrule/firmware/manifest.hpp"
 
@@ -27,6 +29,7 @@ FileKind identify(const std::filesystem::path& path) {
   if (text.size() >= 8 && text.substr(4, 4) == "TFL3") return FileKind::Source;
   const size_t first = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");  // And a byte-order mark.
   if (first != std::string_view::npos && text[first] == '{') {
+    in_file(file.name(), [&] { formats::check_json_size(text); });
     if (is_manifest(text)) return FileKind::Firmware;
     const auto has = [&](std::string_view key) { return text.find(key) != std::string_view::npos; };
     const bool is_graph = (has(R"("nodes")") || has(R"("arg_nodes")")) && !has(R"("op_desc")");

@@ -143,6 +143,7 @@ CompiledModel Builder::compile(const CompileOptions& options) const {
     if (!function.body) fail("the function '{}' is declared but not defined", function.name);
   }
   if (!options.placement.empty()) fail("a program has no named nodes to place");
+  if (options.ram_limit != 0) fail("a program runs on the virtual machine, and has no ram_limit");
   const Target target = with_options(find_target(options.target), options);
   Dump dump(options.dump_ir);
   std::vector<PlacedGraph> graphs;

@@ -4,13 +4,14 @@
 #include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
-#include <array>
 #include <climits>
 #include <queue>
 #include <set>
 #include <unordered_map>
 
+#include "import/onnx/census.hpp"
 #include "runtime/formats/files.hpp"
+#include "runtime/formats/mistakes.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -282,10 +283,10 @@ std::vector<NodeRecord> read_nodes(const Repeated<proto::NodeProto>& nodes,
 }
 
 bool parse_into(proto::ModelProto& model, std::span<const std::byte> bytes) {
+  check_census(bytes);
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
-  // A subgraph is three messages deep. The margin lets a model past the limit be told so.
-  stream.SetRecursionLimit(kMaxNesting * 10);
+  stream.SetRecursionLimit(kMaxMessageDepth);
   return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
 }
 
@@ -296,7 +297,7 @@ std::shared_ptr<const proto::ModelProto> parse(std::span<const std::byte> bytes)
   if (fits && parse_into(*model, bytes) && model->has_graph() && model->opset_import_size() > 0) {
     return model;
   }
-  if (const auto format = foreign_format(bytes)) fail("this is not an ONNX model but {}", *format);
+  formats::refuse_foreign(text_of(bytes), "an ONNX model");
   if (!fits) fail("the file is over ONNX's limit of 2 GiB; save its weights as external data");
   if (model->has_graph() && model->ir_version() > 0 && model->ir_version() < 3) {
     fail("the model has IR version {}, from before ONNX had opsets", model->ir_version());
@@ -360,36 +361,6 @@ Model read_model(std::span<const std::byte> bytes) {
     }
   }
   return model;
-}
-
-std::optional<std::string_view> foreign_format(std::span<const std::byte> bytes) {
-  struct Signature {
-    size_t offset;
-    std::string_view magic;
-    std::string_view format;
-  };
-  static constexpr auto kSignatures = std::to_array<Signature>({
-      {0, kGitLfsPointer, "a Git LFS pointer; fetch the file with `git lfs pull`"},
-      {4, "ORTM", "a model in ONNX Runtime's own format"},
-      {0, "PK\3\4", "a ZIP archive, such as PyTorch and Keras save"},
-      {0, "\x80\2", "a Python pickle, such as PyTorch saves"},
-      {0, "\x80\4", "a Python pickle"},
-      {0, "\x80\5", "a Python pickle"},
-      {0, "\x89HDF", "an HDF5 file, such as Keras saves"},
-      {0, "\x93NUMPY", "a NumPy array"},
-      {0, "\x1f\x8b", "a gzip archive"},
-      {0, "\177ELF", "native code, such as a compiled model"},
-      {0, "GGUF", "a GGUF file"},
-      {0, "<!", "a web page"},
-      {0, "<html", "a web page"},
-      {6, {"\0\0{\"", 4}, "a safetensors file, which holds weights and no graph"},
-      {0, "{", "JSON text"},
-  });
-  const std::string_view text = text_of(bytes);
-  for (const auto& [offset, magic, format] : kSignatures) {
-    if (text.size() > offset && text.substr(offset).starts_with(magic)) return format;
-  }
-  return std::nullopt;
 }
 
 }  // namespace ferrule::onnx

@@ -1,4 +1,4 @@
-// An ONNX file as plain records. Only model.cpp and tensors.cpp see protobuf.
+// An ONNX file as plain records. No operator sees protobuf.
 #pragma once
 
 #include <compare>
@@ -56,9 +56,6 @@ struct GraphRecord {
   std::vector<std::string>
       indexed;  ///< Those of them that are sequences, and are read by position.
 };
-
-/// How deeply functions and subgraphs may nest.
-constexpr int kMaxNesting = 100;
 
 /// A string attribute that is not text. Only custom operators take one.
 struct BinaryString {
@@ -121,11 +118,5 @@ struct Model {
 };
 
 Model read_model(std::span<const std::byte> bytes);
-
-/// How a file begins when Git has not fetched its contents.
-constexpr std::string_view kGitLfsPointer = "version https://git-lfs";
-
-/// What a file is, such as "a Git LFS pointer", if it is one of those that pass for models.
-std::optional<std::string_view> foreign_format(std::span<const std::byte> bytes);
 
 }  // namespace ferrule::onnx

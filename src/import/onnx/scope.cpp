@@ -1,5 +1,7 @@
 #include "import/onnx/scope.hpp"
 
+#include "import/onnx/census.hpp"
+
 namespace ferrule::onnx {
 
 Scope::Scope(const Model& model) : initializers_(&model.initializers), opset_(model.body.opset) {}

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "import/onnx/census.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::onnx {
@@ -79,8 +80,8 @@ class Surveyor {
       total.nodes += call.nodes + call.own_nodes;
       total.depth = std::max(total.depth, call.depth + nesting + 1);
       check_depth(total.depth);
-      if (total.nodes > kMaxExpandedNodes) {
-        fail("the model's functions expand to more than {} nodes", kMaxExpandedNodes);
+      if (total.nodes > kMaxNodes) {
+        fail("the model's functions expand to more than {} nodes", kMaxNodes);
       }
     });
     measured_[&body] = total;

@@ -10,17 +10,14 @@
 
 namespace ferrule::onnx {
 
-/// The most nodes that calls to a model's functions may expand to.
-constexpr size_t kMaxExpandedNodes = 1'000'000;
-
 struct OperatorUse {
   size_t count = 0;
   std::string example;  ///< The name of one node that uses the operator.
 };
 
 /// The operators, other than functions, that the main graph reaches. Fails if a function is
-/// recursive, or if kMaxExpandedNodes or kMaxNesting is passed. A function that `is_opaque` counts
-/// as an operator.
+/// recursive, or if they nest or expand past a limit. A function that `is_opaque` counts as an
+/// operator.
 std::map<OperatorName, OperatorUse> survey(
     const Model& model, const std::function<bool(const OperatorName&)>& is_opaque = {});
 

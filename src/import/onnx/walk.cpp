@@ -12,6 +12,7 @@
 #include "ferrule/unbound_inputs.hpp"
 #include "graph/control.hpp"
 #include "graph/lists.hpp"
+#include "import/onnx/census.hpp"
 #include "import/onnx/definitions.hpp"
 #include "import/onnx/external.hpp"
 #include "import/onnx/operators.hpp"
@@ -93,7 +94,7 @@ class Walker {
         tensors_(tensors),
         external_(external),
         unrolled_steps_(unrolled_steps),
-        budget_(kMaxExpandedNodes + model.body.nodes.size()) {}
+        budget_(kMaxNodes + model.body.nodes.size()) {}
 
   /// Builds all that remains of `frames`, and returns the outputs of the first.
   Values run(Frames frames, Site& site) {
@@ -157,7 +158,7 @@ class Walker {
     Frame& frame = frames.back();
     const NodeRecord& record = frame.nodes.front();
     if (budget_-- == 0) {
-      reject("the model's functions and subgraphs expand to more than {} nodes", kMaxExpandedNodes);
+      reject("the model's functions and subgraphs expand to more than {} nodes", kMaxNodes);
     }
     site.graph().set_sources({frame.scope.path_to(record)});
     const Operands inputs = look_up(record.inputs, frame.scope, site);

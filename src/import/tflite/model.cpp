@@ -18,6 +18,8 @@ namespace {
 using schema::TensorType;
 
 constexpr uint32_t kSchemaVersion = 3;
+constexpr uint32_t kMaxDepth = 64;
+constexpr uint32_t kMaxTables = 1'000'000;
 
 template <class T>
 using Vector = flatbuffers::Vector<T>;
@@ -205,9 +207,14 @@ void unpack_int4(std::span<const std::byte> packed, std::span<int8_t> values) {
 
 Model read_model(std::span<const std::byte> file) {
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()),
-                                 std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
-  if (!schema::VerifyModelBuffer(verifier))
-    fail("the TFLite file is damaged or cut short: its FlatBuffer fails verification");
+                                 std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1),
+                                 kMaxDepth, kMaxTables);
+  if (!schema::VerifyModelBuffer(verifier)) {
+    fail(
+        "the TFLite file is damaged or cut short, or has over {} tensors, operators and other "
+        "tables: its FlatBuffer fails verification",
+        kMaxTables);
+  }
   return Reader(file, *schema::GetModel(file.data())).read();
 }
 
