@@ -1,29 +1,33 @@
-# libFuzzer targets. `make fuzz` builds this folder alone, with Clang and the sanitizers. In the
-# project's own build they are only compiled, for the warnings and the linter.
-cmake_minimum_required(VERSION 3.25)
+# A fuzzer for each reader. The `fuzz` preset links them with libFuzzer, and the others with a seeded
+# stand-in for it, which the Python tests run.
+option(FERRULE_LIBFUZZER "Link the fuzzers with libFuzzer" OFF)
 
-if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
-  project(FerruleFuzzers VERSION 0 LANGUAGES C CXX)
-  include(../../cmake/Settings.cmake)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_compile_options(-O1 -gline-tables-only ${sanitizers} -fsanitize=fuzzer-no-link)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_subdirectory(../../runtime runtime EXCLUDE_FROM_ALL)
+if(FERRULE_LIBFUZZER)
+  add_library(fuzz_main INTERFACE)
+  target_link_options(fuzz_main INTERFACE -fsanitize=fuzzer)
+else()
+  add_library(fuzz_main STATIC seeded.cpp)
+  target_link_libraries(fuzz_main PRIVATE ferrule_formats)
+  # Code that was not built for it still has its copies, its frees and its leaks checked.
+  target_link_options(fuzz_main INTERFACE -fsanitize=address)
 endif()
+
+add_custom_target(fuzzers)
 
 # ferrule_fuzzer(<name> <libraries>...) builds <name>.cpp into fuzz_<name>.
 function(ferrule_fuzzer name)
-  if(PROJECT_NAME STREQUAL FerruleFuzzers)
-    add_executable(fuzz_${name} ${name}.cpp)
-    target_link_options(fuzz_${name} PRIVATE ${sanitizers} -fsanitize=fuzzer)
-  else()
-    add_library(fuzz_${name} OBJECT ${name}.cpp)
-  endif()
-  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+  add_executable(fuzz_${name} ${name}.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_main ${ARGN})
+  add_dependencies(fuzzers fuzz_${name})
 endfunction()
 
-ferrule_fuzzer(bundle ferrule_formats)
-ferrule_fuzzer(bytecode ferrule_formats)
+foreach(name bundle bytecode graph params sections)
+  ferrule_fuzzer(${name} ferrule_formats)
+endforeach()
+foreach(name composite onnx tflite)
+  ferrule_fuzzer(${name} ferrule_import ferrule_passes)
+endforeach()
 ferrule_fuzzer(embedded ferrule_crt ferrule_formats)
-ferrule_fuzzer(graph ferrule_formats)
-ferrule_fuzzer(params ferrule_formats)
+ferrule_fuzzer(manifest ferrule_command_readers)
+ferrule_fuzzer(npy ferrule_command_readers)
+ferrule_fuzzer(object ferrule_external)

@@ -31,6 +31,9 @@ inline void require(bool condition) {
 
 }  // namespace ferrule::fuzz
 
+/// libFuzzer's own changes, for a fuzzer that makes some itself. Returns the new size.
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);
+
 // NOLINTNEXTLINE(misc-definitions-in-headers): a fuzzer is one source file.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   ferrule::fuzz::test(std::as_bytes(std::span(data, size)));

@@ -160,13 +160,15 @@ fs::path find_manifest(const fs::path& path) {
                           counted(paths.size(), "model"), fmt::join(names, " or ")));
 }
 
+Manifest parse_manifest(std::string_view json) { return Reader(json).read(); }
+
 Manifest read_manifest(const fs::path& path) {
   const MappedFile file(path);
-  return in_file(file.name(), [&] { return Reader(file.text()).read(); });
+  return in_file(file.name(), [&] { return parse_manifest(file.text()); });
 }
 
 Manifest manifest_of(const CompiledModel& model, const std::string& name) {
-  return Reader(model.sources.at(name + ".json")).read();
+  return parse_manifest(model.sources.at(name + ".json"));
 }
 
 }  // namespace ferrule::cli

@@ -85,6 +85,7 @@ std::vector<std::filesystem::path> list_manifests(const std::filesystem::path& f
 /// `path` itself if it is a file, or else the folder's one manifest.
 std::filesystem::path find_manifest(const std::filesystem::path& path);
 
+Manifest parse_manifest(std::string_view json);
 Manifest read_manifest(const std::filesystem::path& path);
 
 /// Of a model in Format::C that was compiled under this name.
