@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Ferrule VERSION 0.1.0 LANGUAGES C CXX)
 
+option(FERRULE_BUILD_COMPILER "Build the compiler, which needs LLVM" ON)
 option(FERRULE_BUILD_PYTHON "Build the Python package" OFF)
 option(FERRULE_BUILD_TESTS "Build the C++ tests and the examples" OFF)
 
@@ -9,8 +10,10 @@ include(cmake/Settings.cmake)
 find_package(fmt REQUIRED)
 
 add_subdirectory(runtime)
-add_subdirectory(src)
-include(cmake/CompilerLibrary.cmake)
+if(FERRULE_BUILD_COMPILER)
+  add_subdirectory(src)
+  include(cmake/CompilerLibrary.cmake)
+endif()
 add_subdirectory(tools/ferrule)
 include(cmake/Install.cmake)
 

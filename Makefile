@@ -3,6 +3,8 @@
 #   make demo      compile a small digit classifier and run it beside ONNX Runtime
 #   make test      the C++ and Python tests, with a seeded sample of each long suite
 #   make test-all  every suite whole, the installs, and the pretrained examples
+#   make install   the command, the libraries and their headers, under PREFIX
+#   make wheels    dist/ferrule-*.whl, which carries LLVM, and the small dist/ferrule_runtime-*.whl
 #   make lint      clang-format, ruff, mypy and clang-tidy
 #   make format    reformat the code in place
 #   make fuzz      fuzz the readers under the sanitizers; pass options in FUZZ, as in FUZZ=--help
@@ -14,6 +16,7 @@
 #   make speech    find the speech in a recording with Silero VAD
 
 PRESET ?= release
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
 BUILD := build/$(PRESET)
@@ -29,8 +32,8 @@ export PATH := $(CURDIR)/$(BUILD)/bin:$(PATH)
 # ONNX Runtime, the oracle of many tests, would otherwise report its use over the network.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-all lint format fuzz bench gpu-check resnet50 search generate speech \
-        packages fuzz-packages clean
+.PHONY: build demo test test-all install wheels lint format fuzz bench gpu-check resnet50 search \
+        generate speech packages fuzz-packages clean
 .NOTPARALLEL:
 
 build: $(BUILD)/build.ninja
@@ -42,10 +45,17 @@ demo: $(BUILD)/build.ninja
 
 test: build
 	ctest --preset $(PRESET) -j $(JOBS)
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest -n $(JOBS) --dist loadfile
 
 test-all: export FERRULE_TEST_ALL := 1
 test-all: $(VENV)/models.installed test
+
+install: $(BUILD)/build.ninja
+	cmake --build --preset $(PRESET) -j $(JOBS) --target ferrule_installed
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+wheels: $(VENV)/dev.installed
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) tools/build_wheels.py dist
 
 # clang-tidy reads generated headers, so it follows the build.
 lint: build
@@ -62,8 +72,8 @@ format: $(VENV)/dev.installed
 
 # The seeds are models that the release build compiles.
 fuzz: build fuzz-packages
-	CC=clang-19 CXX=clang++-19 cmake -S tests/fuzz -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=None
-	cmake --build build/fuzz -j $(JOBS)
+	cmake --preset fuzz
+	cmake --build build/fuzz -j $(JOBS) --target fuzzers
 	$(PYTHON) tests/fuzz/run.py build/fuzz $(FUZZ)
 
 bench: $(VENV)/models.installed build
@@ -85,7 +95,7 @@ speech: $(VENV)/models.installed build
 	$(PYTHON) examples/speech/detect.py
 
 clean:
-	rm -rf build compile_commands.json
+	rm -rf build dist compile_commands.json
 
 packages: requirements/debian.txt
 fuzz-packages: requirements/fuzz-debian.txt

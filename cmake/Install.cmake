@@ -4,8 +4,11 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Ferrule)
 install(DIRECTORY include/ferrule TYPE INCLUDE)
-install(TARGETS ferrule_runtime ferrule_crt ferrule_micro ferrule_compiler EXPORT Ferrule
-        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(public_libraries ferrule_runtime ferrule_crt ferrule_micro)
+if(FERRULE_BUILD_COMPILER)
+  list(APPEND public_libraries ferrule_compiler)
+endif()
+install(TARGETS ${public_libraries} EXPORT Ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ferrule_gpu LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake DESTINATION ${package_folder})
 
@@ -19,4 +22,9 @@ function(ferrule_pkg_config pc_name pc_library pc_description)
 endfunction()
 
 ferrule_pkg_config(ferrule ferrule_runtime "Runs models that Ferrule has compiled")
-ferrule_pkg_config(ferrule-compiler ferrule_compiler "Compiles a trained model into one small native file")
+if(FERRULE_BUILD_COMPILER)
+  ferrule_pkg_config(ferrule-compiler ferrule_compiler "Compiles a trained model into one small native file")
+endif()
+
+add_custom_target(ferrule_installed)
+add_dependencies(ferrule_installed ${public_libraries} ferrule_command)

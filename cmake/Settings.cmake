@@ -28,8 +28,9 @@ add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitial
 
 find_program(FERRULE_CCACHE ccache)
 if(FERRULE_CCACHE)
-  set(CMAKE_C_COMPILER_LAUNCHER ${FERRULE_CCACHE})
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${FERRULE_CCACHE})
+  # With relative paths, another checkout or pip's copy of this one shares the cache.
+  set(CMAKE_C_COMPILER_LAUNCHER env CCACHE_BASEDIR=${FERRULE_ROOT} ${FERRULE_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_C_COMPILER_LAUNCHER})
 endif()
 
 find_package(Threads REQUIRED)

@@ -24,6 +24,7 @@ add_custom_target(ferrule_python)
 function(ferrule_extension name)
   nanobind_add_module(_${name} NB_DOMAIN ferrule NB_SUPPRESS_WARNINGS bindings/${name}_module.cpp)
   target_link_libraries(_${name} PRIVATE ferrule_bindings ${ARGN})
+  target_link_options(_${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   set_target_properties(_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
                                             INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
   add_dependencies(ferrule_python _${name})
@@ -36,9 +37,13 @@ ferrule_extension(runtime)
 target_sources(_runtime PRIVATE bindings/gpu.cpp)
 ferrule_extension(vm)
 target_sources(_vm PRIVATE bindings/functions.cpp bindings/graph.cpp)
-ferrule_extension(compiler Ferrule::compiler)
-target_sources(_compiler PRIVATE bindings/build.cpp bindings/external.cpp
-                                 bindings/external_values.cpp bindings/request.cpp)
+if(FERRULE_BUILD_COMPILER)
+  ferrule_extension(compiler Ferrule::compiler)
+  target_sources(_compiler PRIVATE bindings/build.cpp bindings/external.cpp
+                                   bindings/external_values.cpp bindings/request.cpp)
+elseif(SKBUILD)
+  install(FILES runtime-only/_compiler.py DESTINATION .)
+endif()
 
 # What the extensions share, built against the nanobind library that they link with.
 get_target_property(nanobind_library _runtime LINK_LIBRARIES)

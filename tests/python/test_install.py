@@ -1,8 +1,7 @@
-"""What is installed: the libraries' symbols, the CMake package and the wheel."""
+"""What is installed: the libraries' symbols, and the packages of CMake and pkg-config."""
 
-import os
+import re
 import shlex
-import sys
 
 import pytest
 
@@ -68,6 +67,25 @@ def test_the_compiler_exports_only_its_headers(execute, root, build):
     }
 
 
+def test_the_other_libraries_export_only_their_entry_points(execute, root, build):
+    def exports(library):
+        return set(execute("nm", "-D", "--defined-only", "--just-symbols", library).stdout.split())
+
+    headers = "".join(path.read_text() for path in (root / "include" / "ferrule").rglob("*.h"))
+    declared = set(re.findall(r"\b((?:ferrule_|TVM|Micro)\w+)\(", headers))
+    assert exports(build / "lib" / "libferrule_runtime.so") <= declared
+    # The rest is what TVM's kernels import, from the runtime that loads them.
+    assert exports(build / "lib" / "libferrule_micro.so") - declared == {
+        *("TVMBackendGetFuncFromEnv", "TVMBackendRegisterSystemLibSymbol", "TVMFuncCall"),
+        *("__gnu_f2h_ieee", "__gnu_h2f_ieee"),
+    }
+    assert len(exports(build / "lib" / "libferrule_gpu.so")) == 1
+    assert exports(build / "lib" / "libferrule_command_compiler.so") == {"ferrule_compiler_module"}
+    for name in ["runtime", "vm", "compiler"]:
+        (module,) = (build / "python" / "ferrule").glob(f"_{name}.*.so")
+        assert exports(module) == {f"PyInit__{name}"}
+
+
 def test_the_installed_command_finds_its_libraries(execute, prefix, digits, tmp_path):
     loading = execute(
         prefix / "bin" / "ferrule", "compile", digits, "-o", tmp_path / "digits.so",
@@ -115,20 +133,3 @@ def test_outside_projects_find_the_package(execute, root, prefix, digits, tmp_pa
     (tmp_path / "blank.f32").write_bytes(bytes(64 * 4))
     ranking = execute(tmp_path / "c" / "classify", artifact, tmp_path / "blank.f32").stdout
     assert len(ranking.splitlines()) == 5
-
-
-@pytest.mark.slow
-def test_pip_installs_the_package_and_the_command(execute, root, digits, tmp_path):
-    clean = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
-    scripts = tmp_path / "venv" / "bin"
-    execute(sys.executable, "-m", "venv", scripts.parent, **clean)
-    execute(scripts / "pip", "install", root, **clean)
-
-    execute(scripts / "ferrule", "compile", digits, "-o", "digits.so", **clean)
-    code = """
-import sys, numpy, ferrule
-assert ferrule.__file__.startswith(sys.prefix)
-for model in [ferrule.load("digits.so"), ferrule.compile(sys.argv[1])]:
-    print(model.run([numpy.zeros((1, 1, 8, 8), "float32")])[0].shape)
-"""
-    assert execute(scripts / "python", "-c", code, digits, **clean).stdout == "(1, 10)\n" * 2
