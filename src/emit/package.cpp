@@ -129,6 +129,17 @@ CompiledModel add_level(LibraryContents& library, Bytecode& bytecode, const Targ
   return model;
 }
 
+/// N.c, N.h and N.json are likely names for a user's own files. Ours say so in their first lines.
+void refuse_users_file(const std::filesystem::path& path) {
+  std::error_code reported_by_writing;
+  if (path.stem().has_extension() || !is_regular_file(path, reported_by_writing)) return;
+  const MappedFile file(path);
+  const std::string_view start = file.text().substr(0, 256);
+  const auto says = [&](std::string_view words) { return start.find(words) != start.npos; };
+  if (!start.empty() && !says("written by Ferrule") && !says("ferrule-firmware"))
+    fail("{} is not Ferrule's to overwrite; choose another folder or name", path.string());
+}
+
 }  // namespace
 
 CompiledModel package(const Program& program, std::span<const std::vector<std::byte>> objects,
@@ -188,7 +199,10 @@ void CompiledModel::save(const std::filesystem::path& path) const {
   if (format == Format::C) {
     std::vector<FolderEntry> files;
     files.reserve(sources.size());
-    for (const auto& [name, text] : sources) files.push_back({name, bytes_of(text)});
+    for (const auto& [name, text] : sources) {
+      refuse_users_file(path / name);
+      files.push_back({name, bytes_of(text)});
+    }
     return write_folder(path, files);
   }
   std::vector<FolderEntry> files{{format == Format::Object ? kObjectFile : kKernelsFile, library}};

@@ -125,6 +125,31 @@ def test_the_source_is_not_overwritten(cli_error):
     assert "overwrite" in cli_error("compile", "net.c", "-o", ".", "--emit=c", "--name=net")
 
 
+@pytest.mark.parametrize("name", ["net.c", "net.h", "net.json"])
+def test_the_users_own_files_are_not_overwritten(cli, cli_error, name):
+    onnx.save(sample_models.difference(), "net.onnx")
+    command = ["compile", "net.onnx", "-o", "src", "--emit=c", "--name=net"]
+    cli(*command)
+    cli(*command)
+    Path("src", name).write_text("mine")
+    assert f"src/{name} is not Ferrule's to overwrite" in cli_error(*command)
+    assert Path("src", name).read_text() == "mine"
+
+
+def test_a_misaligned_arena_is_an_error(cli, execute):
+    onnx.save(sample_models.residual_block(), "net.onnx")
+    cli("compile", "net.onnx", "-o", ".", "--emit=c", "--name=net")
+    Path("main.c").write_text(r"""
+        #include <stdio.h>
+        #include "net.h"
+        _Alignas(16) char arena[NET_ARENA_BYTES + 16];
+        float x[NET_INPUT0_ELEMENTS], y[NET_OUTPUT0_ELEMENTS];
+        int main(void) { for (int i = 0; i <= 16; i += 4) printf("%d ", net_run(x, y, arena + i)); }
+        """)
+    execute("cc", "main.c", "net.c")
+    assert execute("./a.out").stdout == "0 -1 -1 -1 0 "
+
+
 # inspect
 
 

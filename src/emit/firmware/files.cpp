@@ -19,7 +19,7 @@ std::string define_run(const Firmware& firmware) {
   if (std::ranges::any_of(code.steps, &Code::StepFunction::can_fail)) body.line("int status;");
   body.line("/* Otherwise a compiler keeps each address on the stack until its last use. */");
   body.line("void* const volatile base = arena;");
-  body.line("(void)base;");
+  body.line("if ((uintptr_t)base % {} != 0) return -1;", kArenaAlignment);
   for (size_t i = 0; i < network.inputs.size(); ++i) {
     addresses[network.inputs[i].tensor] = fmt::format("input{}", i);
     if (network.tensors[network.inputs[i].tensor].last < 0) body.line("(void)input{};", i);

@@ -66,10 +66,11 @@ extern "C" {{
 #endif
 
 /* Runs the model, and leaves the inputs intact. No two arguments may overlap. The arena is all the
- * memory that it uses besides a little stack. Nothing there is kept between calls, and calls with
- * different arenas may run at once.
+ * memory that it uses besides a little stack, and must be aligned to {NAME}_ARENA_ALIGNMENT. Nothing
+ * there is kept between calls, and calls with different arenas may run at once. Build with -O2 or
+ * -O3: without optimisation, the stack can be tens of kilobytes.
  *
- * Returns 0{errors} */
+ * Returns 0, or -1 if the arena is not aligned{errors} */
 {signature};
 
 #ifdef __cplusplus
