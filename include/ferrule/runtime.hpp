@@ -3,6 +3,10 @@
 // Bad input throws ferrule::Error. Any number of threads may use one Model at once.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "Ferrule's C++ headers need C++20, as with -std=c++20. <ferrule/runtime.h> needs only C99."
+#endif
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>

@@ -157,8 +157,8 @@ def load(
 
 
 def __getattr__(name: str) -> Any:
-    """`ferrule.backend` imports onnx, and `ferrule.ray` Ray, which nothing else needs."""
-    if name in ("backend", "ray"):
+    """These are imported on first use: `backend` needs onnx, and `ray` needs Ray."""
+    if name in ("backend", "ray", "tvm"):
         return importlib.import_module(f"ferrule.{name}")
     raise AttributeError(f"module 'ferrule' has no attribute '{name}'")
 

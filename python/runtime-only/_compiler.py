@@ -3,6 +3,6 @@
 from ferrule._runtime import Error
 
 raise Error(
-    "ferrule-runtime only runs compiled models; to compile, install ferrule in its place, "
-    "or compile elsewhere and load the file here"
+    "ferrule-runtime only runs compiled models; compile elsewhere and load the file here, "
+    "or uninstall it and then install ferrule"
 )

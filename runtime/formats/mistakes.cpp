@@ -76,15 +76,19 @@ std::string cure_for_dtype(DLDataType given, DLDataType taken) {
 std::string cure_for_shape(std::span<const int64_t> given, std::span<const int64_t> taken) {
   std::vector<int64_t> shape(taken.size(), 1);
   const bool lacks_batch = given.size() + 1 == taken.size();
-  if (given.size() != taken.size() && !lacks_batch) return "";
+  if (taken.empty() || (given.size() != taken.size() && !lacks_batch)) return "";
   std::ranges::copy_backward(given, shape.end());
   const auto fits = [&](size_t turns) {  // The axes after the batch, rotated to the left.
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const size_t from = axis == 0 ? 0 : 1 + (axis - 1 + turns) % (shape.size() - 1);
+    for (size_t axis = 1; axis < shape.size(); ++axis) {
+      const size_t from = 1 + (axis - 1 + turns) % (shape.size() - 1);
       if (taken[axis] >= 0 && taken[axis] != shape[from]) return false;
     }
     return true;
   };
+  if (taken[0] >= 0 && taken[0] != shape[0]) {
+    const bool seems_batch = taken[0] == 1 && taken.size() > 1 && fits(0);
+    return seems_batch ? "; to run a batch, export the model with its first axis free" : "";
+  }
   const char* batch = lacks_batch ? "; add a first axis for the batch" : "";
   if (fits(0)) return batch;
   if (shape.size() < 3) return "";

@@ -124,8 +124,10 @@ Complaint check_file(Bytes library) {
                   note.version, kFormatVersion);
   }
   if (library.size() < note.file_bytes) {
-    return extend({}, "the file is cut short: it has %zu of its %" PRIu64 " bytes", library.size(),
-                  note.file_bytes);
+    return extend({},
+                  "the file is cut short: it has %zu of its %" PRIu64
+                  " bytes; a model must not be stripped",
+                  library.size(), note.file_bytes);
   }
   if (library.size() > note.file_bytes) {
     return extend({}, "the file is damaged: it has %zu bytes, but was written with %" PRIu64,

@@ -81,7 +81,10 @@ Target find_target(std::string_view name, bool is_for_object) {
   if (name.find(',') != std::string_view::npos)
     fail("'{}' lists several targets, which only a model compiled to one file can carry", name);
   if (name == "cortex-m55" || name == "c")
-    fail("the target {} is written only as C; compile a static model with --emit c", name);
+    fail(
+        "the target {} is written only as C; compile a static model with `ferrule compile --emit "
+        "c`",
+        name);
   if (names_gpu(name)) return find_gpu_target(name, is_for_object);
   std::vector<Target> targets = known_targets();
   for (const Target& level : known_targets()) {
@@ -94,10 +97,17 @@ Target find_target(std::string_view name, bool is_for_object) {
     names.push_back(target.name);
     if (target.name != name) continue;
     if (target.architecture == Architecture::CortexM && !is_for_object)
-      fail("{} cannot load a shared library; compile a static model with --emit c or --emit object",
-           name);
+      fail(
+          "{} cannot load a shared library; compile a static model with `ferrule compile --emit c` "
+          "or --emit object",
+          name);
     return target;
   }
+  if (name.starts_with("cortex-m"))
+    fail(
+        "there is no target '{}'; use cortex-m55 for a core with Helium, cortex-m4 for one with "
+        "the DSP extension, such as the M7 or M33, and c for any other",
+        name);
   fail("there is no target '{}'; the targets are {}, cortex-m55, c, cuda, opencl", name,
        fmt::join(names, ", "));
 }

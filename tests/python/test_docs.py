@@ -4,6 +4,7 @@ Each page's commands and Python run in order, on small models under the names th
 OpenCL for CUDA. Its C and C++ are mostly fragments, and are compiled against the headers.
 """
 
+import ast
 import os
 import re
 import shlex
@@ -71,7 +72,7 @@ def pages_with(language):
 
 
 def on_this_machine(text):
-    return re.sub(r'(?<=--target )cuda|(?<=")cuda(?=")', "opencl", text)
+    return re.sub(r"(?<=--target )cuda|(?<=\')cuda(?=\')", "opencl", text)
 
 
 def classifier():
@@ -107,6 +108,7 @@ def stand_ins(cli, tmp_path_factory):
         "kws.tflite": keyword_spotter(),
         "vww.tflite": keyword_spotter(),
         "digits.onnx": (ROOT / "examples" / "digits" / "digits.onnx").read_bytes(),
+        "main.c": b'#include "kws.h"\nint main(void) { return KWS_INPUT_COUNT - 1; }',
         "scale.c": b"int scale(void) { return 0; }",
     }
     for name, contents in files.items():
@@ -129,7 +131,7 @@ def folder(cli, stand_ins, tmp_path, page):
 
 @pytest.mark.parametrize("page", pages_with("sh"))
 def test_the_commands_run(execute, folder, page):
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if not line.startswith(NOT_RUN):
             execute(*shlex.split(on_this_machine(line), comments=True), cwd=folder)
 
@@ -138,8 +140,8 @@ def test_the_commands_run(execute, folder, page):
 def test_the_python_runs(execute, folder, page):
     code = [PYTHON_NAMES]
     for block in blocks(page, "python"):
-        compile(block, page, "exec")
-        code += [line for line in block.splitlines() if not any(word in line for word in NEEDS)]
+        statements = map(ast.unparse, ast.parse(block).body)
+        code += [each for each in statements if not any(word in each for word in NEEDS)]
     execute(sys.executable, "-c", on_this_machine("\n".join(code)), cwd=folder)
 
 

@@ -120,6 +120,19 @@ def test_pkg_config_finds_both_libraries(execute, prefix, digits, tmp_path):
     assert execute(program, digits, tmp_path / "a.so", env=libraries).stdout == "pixels\ncaught\n"
 
 
+def test_the_manuals_project_ships_a_program(execute, root, prefix, tmp_path):
+    manual = (root / "docs" / "c-api.md").read_text()
+    (tmp_path / "CMakeLists.txt").write_text(re.search("```cmake\n(.*?)```", manual, re.S)[1])
+    (tmp_path / "main.cpp").write_text(
+        "#include <ferrule/runtime.hpp>\nint main() { return ferrule::runtime_version().empty(); }"
+    )
+    execute("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    execute("cmake", "--build", tmp_path / "build")
+    execute("cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "shipped")
+    prefix.rename(tmp_path / "gone")
+    execute(tmp_path / "shipped" / "bin" / "app")
+
+
 def test_outside_projects_find_the_package(execute, root, prefix, digits, tmp_path):
     (tmp_path / "user").mkdir()
     (tmp_path / "user" / "CMakeLists.txt").write_text(USER_PROJECT)

@@ -82,6 +82,7 @@ def identity(shape, dtype="float32"):
         ([1, 4, 5, 3], [1, 3, 4, 5], FIRST),
         (["n", 3, 4, 5], [3, 4, 5], BATCH),
         ([1, 3, 4, 5], [4, 5, 3], BATCH + LAST),
+        ([1, 3], [4, 3], "; to run a batch, export the model with its first axis free"),
         ([2, 3, 4, 5], [3, 4, 5], ""),
         ([1, 3, 4, 5], [1, 3, 4, 6], ""),
         ([2, 3], [3, 2], ""),

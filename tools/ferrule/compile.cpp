@@ -18,7 +18,9 @@ namespace {
 const CompilerModule& compiler() {
   static const auto* const module = [] {
     if constexpr (FERRULE_HAS_COMPILER == 0)
-      throw Error("this build of Ferrule only runs compiled models; to compile, install it whole");
+      throw Error(
+          "this build of Ferrule only runs compiled models; compile elsewhere, or install it with "
+          "its compiler");
     void* library = dlopen(FERRULE_COMPILER_MODULE, RTLD_LAZY);
     const void* table = library ? dlsym(library, "ferrule_compiler_module") : nullptr;
     if (!table) throw Error(fmt::format("cannot open the compiler: {}", dlerror()));
