@@ -61,7 +61,8 @@ TEST(Executor, RefusesWrongInputsInTheModelsNames) {
   EXPECT_EQ(refused({kMatrix, Floats{{3, 2}, kMatrix.values}}),
             "input 'b' has shape [3, 2], but the model takes [2, 3]");
   EXPECT_EQ(changed([](DLTensor& t) { t.dtype.bits = 64; }),
-            "input 'b' has type float64, but the model takes float32");
+            "input 'b' has type float64, but the model takes float32; "
+            "convert it, as with astype(\"float32\")");
   EXPECT_THAT(changed([](DLTensor& t) { t.device.device_type = kDLCUDA; }),
               HasSubstr("on a device"));
   EXPECT_THAT(changed([](DLTensor& t) { t.ndim = -1; }), HasSubstr("has -1 dimensions"));
