@@ -15,6 +15,8 @@ void test_import(const Import& import) {
   std::optional<Graph> graph = unless_refused(import);
   if (!graph) return;
   verify(*graph);
+  // The passes would take most of the time on a larger one, and have random graphs of their own.
+  if (graph->size() > 32) return;
   const auto optimised = unless_refused([&] { return optimize(std::move(*graph)); });
   if (optimised) verify(*optimised);
 }

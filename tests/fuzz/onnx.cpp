@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "import/onnx/import.hpp"
@@ -71,7 +73,13 @@ int64_t telling_number(std::minstd_rand& random) {
   return static_cast<int64_t>(random() % 2 == 0 ? near_power : -near_power);
 }
 
-void mutate(std::string& message, std::minstd_rand& random) {
+/// A field that an earlier model had at the same path of tags, such as an operator or an attribute.
+Field borrow(const Field& field, const std::string& path) {
+  static std::map<std::string, Field> seen;
+  return std::exchange(seen.try_emplace(path + varint(field.tag), field).first->second, field);
+}
+
+void mutate(std::string& message, std::minstd_rand& random, const std::string& path = "") {
   std::vector<Field> fields = split(message);
   if (fields.empty()) return mutate_bytes(message, random() % 2 == 0 ? 0 : 8);
   // The larger of two, so that the graph is reached more often than the producer's name.
@@ -82,10 +90,14 @@ void mutate(std::string& message, std::minstd_rand& random) {
     fields.erase(field);
   } else if (choice == 1) {
     fields.insert(field, Field(*field));
+  } else if (choice == 2) {
+    fields.insert(field, borrow(*field, path));
+  } else if (choice <= 5) {
+    *field = borrow(*field, path);
   } else if (field->is(Wire::WIRETYPE_VARINT)) {
     field->value = varint(telling_number(random));
   } else if (field->is(Wire::WIRETYPE_LENGTH_DELIMITED)) {
-    mutate(field->value, random);
+    mutate(field->value, random, path + varint(field->tag));
   } else {
     mutate_bytes(field->value, 0);
   }

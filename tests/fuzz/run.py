@@ -34,6 +34,7 @@ def main():
             "max_len": MAX_BYTES,
             "rss_limit_mb": 4096,
             "timeout": 60,
+            "entropic_scale_per_exec_time": 1,
             "verbosity": 0,
             "print_final_stats": 1,
             "artifact_prefix": f"{build}/faults/{name}-",
