@@ -56,6 +56,7 @@ void ferrule::fuzz::test(std::span<const std::byte> input) {
   const Kernels kernels{find, nullptr};
   Executor* executor = ferrule_executor_create(json.c_str(), &kernels);
   if (executor == nullptr) return;
+  has_accepted = true;
 
   Graph& graph = executor->graph;
   ferrule_params_load(&graph, params.data(), params.size());

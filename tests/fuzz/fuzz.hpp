@@ -15,11 +15,16 @@ namespace ferrule::fuzz {
 /// Each fuzzer defines this.
 void test(std::span<const std::byte> input);
 
+/// Whether a reader has taken anything, which shows that the seeds get into it.
+extern bool has_accepted;
+
 /// What `read` returns, or nothing if it refuses.
 template <class Read>
 auto unless_refused(const Read& read) -> std::optional<decltype(read())> {
   try {
-    return read();
+    auto result = read();
+    has_accepted = true;
+    return result;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -33,6 +38,8 @@ inline void require(bool condition) {
 
 /// libFuzzer's own changes, for a fuzzer that makes some itself. Returns the new size.
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);
+
+bool ferrule::fuzz::has_accepted = false;  // NOLINT(misc-definitions-in-headers): as below.
 
 // NOLINTNEXTLINE(misc-definitions-in-headers): a fuzzer is one source file.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "import/onnx/import.hpp"
+#include "runtime/formats/files.hpp"
+#include "runtime/formats/process.hpp"
 #include "tests/fuzz/imported.hpp"
 
 namespace ferrule::fuzz {
@@ -107,8 +109,13 @@ void mutate(std::string& message, std::minstd_rand& random, const std::string& p
 }  // namespace
 
 void test(std::span<const std::byte> input) {
+  static const TemporaryFolder folder;  // For external data.
+  static const ImportOptions options = [] {
+    write_file(folder.path() / "data", std::string(4096, '\1'));
+    return ImportOptions{.path = folder.path() / "model.onnx"};
+  }();
   if (unless_refused([&] { return describe_onnx(input); }))
-    test_import([&] { return import_onnx(input, {}); });
+    test_import([&] { return import_onnx(input, options); });
 }
 
 }  // namespace ferrule::fuzz

@@ -1,13 +1,16 @@
 // Takes libFuzzer's place in an ordinary build, which has no coverage to steer by. It gives a
 // fuzzer each file, and then seeded changes to them.
 //
-// Usage: fuzz_NAME CHANGES LAST FILE... The input in hand is kept in LAST, for when one fails.
+// Usage: fuzz_NAME CHANGES LAST FILE... The input in hand is kept in LAST, for when one fails. It
+// prints how many of the files were accepted as they are.
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdio>
 #include <fstream>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/formats/files.hpp"
@@ -15,6 +18,10 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 extern "C" [[gnu::weak]] size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room,
                                                         unsigned seed);
+
+namespace ferrule::fuzz {
+extern bool has_accepted;
+}
 
 namespace {
 
@@ -48,6 +55,7 @@ int main(int count, char** words) {
     const ferrule::MappedFile file(arguments[i]);
     files.emplace_back(file.text().begin(), file.text().end());
   }
+  int accepted = 0;
   for (size_t turn = 0; turn < files.size() + std::stoul(arguments.at(0)); ++turn) {
     std::vector<uint8_t> input = files.at(turn % files.size());
     for (size_t left = turn < files.size() ? 0 : 1 + below(3); left > 0; --left) {
@@ -60,5 +68,7 @@ int main(int count, char** words) {
     input.shrink_to_fit();
     std::ofstream(arguments.at(1)) << ferrule::text_of(std::as_bytes(std::span(input)));
     LLVMFuzzerTestOneInput(input.data(), input.size());
+    if (std::exchange(ferrule::fuzz::has_accepted, false) && turn < files.size()) ++accepted;
   }
+  std::printf("%d\n", accepted);
 }

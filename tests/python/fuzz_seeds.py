@@ -153,6 +153,12 @@ def for_onnx(_folder, pick):
         model = onnx.load(Path(test.model_dir, "model.onnx"))
         yield model.SerializeToString()
         yield with_weights(model, test).SerializeToString()
+    for offset in (0, 8, 1792):
+        model = sample_models.residual_block()
+        for tensor in model.graph.initializer:
+            onnx.external_data_helper.set_external_data(tensor, "data", offset, 2304)
+            tensor.ClearField("raw_data")
+        yield model.SerializeToString()
     for seed in pick(range(100))[::2]:
         yield random_programs.Program(seed).model.SerializeToString()
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
