@@ -64,27 +64,28 @@ def test_eight_threads_are_clean_under_thread_sanitizer(execute, root, paths):
     assert (process.stdout, process.stderr) == ("0 wrong\n" * len(paths), "")
 
 
-def workers():
-    """The state of each of the runtime's threads, and the nanoseconds that it has run for."""
-    tasks = [
-        t for t in Path("/proc/self/task").iterdir() if (t / "comm").read_text() == "ferrule\n"
-    ]
+def activity(threads):
+    """The state of each, and the nanoseconds that it has run for."""
     return [
         ((task / "stat").read_text().split()[2], (task / "schedstat").read_text().split()[0])
-        for task in tasks
+        for task in threads
     ]
 
 
 def test_an_idle_model_uses_no_cpu(paths):
+    others = set(Path("/proc/self/task").iterdir())
     model = ferrule.load(paths["threads"], threads=4)
     model.run(MODELS["threads"][2])
+    workers = set(Path("/proc/self/task").iterdir()) - others
+    assert len(workers) == 3
     deadline = time.monotonic() + 60
-    while len(workers()) < 3 or any(state != "S" for state, _ in workers()):
+    while any(state != "S" for state, _ in activity(workers)):
         assert time.monotonic() < deadline, "a worker never went to sleep"
         time.sleep(0.01)
-    asleep = workers()
+    time.sleep(0.1)  # A thread that is starting may also sleep, on a lock.
+    asleep = activity(workers)
     time.sleep(0.5)
-    assert workers() == asleep
+    assert activity(workers) == asleep
 
 
 class Heap(ctypes.Structure):
