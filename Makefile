@@ -3,7 +3,7 @@
 #   make demo      compile a small digit classifier and run it beside ONNX Runtime
 #   make test      the C++ and Python tests, with a seeded sample of each long suite
 #   make test-all  every suite whole, the installs, and the pretrained examples
-#   make install   the command, the libraries and their headers, under PREFIX
+#   make install   the command, the libraries and their headers, under PREFIX or ~/.local
 #   make wheels    dist/ferrule-*.whl, which carries LLVM, and the small dist/ferrule_runtime-*.whl
 #   make lint      clang-format, ruff, mypy and clang-tidy
 #   make format    reformat the code in place
@@ -16,7 +16,7 @@
 #   make speech    find the speech in a recording with Silero VAD
 
 PRESET ?= release
-PREFIX ?= /usr/local
+PREFIX ?= $(HOME)/.local
 JOBS ?= $(shell nproc)
 
 BUILD := build/$(PRESET)
