@@ -47,7 +47,20 @@ EXCESSES = {
         lambda: onnx_with(files.field(1, files.field(1, b"") * 2 * 10**7)),
         "more than 16777216 names",
     ),
-    "ONNX of rank 1,000": Excess("compile", lambda: files.onnx_chain(3, [1] * 1000), "32"),
+    "ONNX of rank 1,000": Excess(
+        "compile", lambda: files.onnx_chain(3, [1] * 1000), "the limit is 32"
+    ),
+    "ONNX of rank 3·10⁷": Excess(
+        "compile", lambda: onnx_with(files.field(5, b"\x08\x01" * 3 * 10**7)), "the limit is 32"
+    ),
+    "ONNX with 10⁷ nodes, after groups 101 deep": Excess(
+        "compile",
+        lambda: b"\x6b" * 101 + b"\x6c" * 101 + onnx_with(files.field(1, b"") * 10**7),
+        "damaged",
+    ),
+    "ONNX functions that expand to gigabytes of names": Excess(
+        "compile", lambda: files.onnx_doubling(18, "n" * 10_000), "bytes of names and attributes"
+    ),
     "ONNX with 2⁴⁰ elements": Excess(
         "compile", lambda: files.onnx_chain(3, [2**36, 16]), "elements"
     ),
@@ -60,7 +73,9 @@ EXCESSES = {
     "TFLite with 10⁷ tables": Excess(
         "compile", lambda: files.tflite_buffers(10**7), "over 1000000 tensors"
     ),
-    "TFLite of rank 1,000": Excess("compile", lambda: files.tflite_chain(1, [1] * 1000), "32"),
+    "TFLite of rank 1,000": Excess(
+        "compile", lambda: files.tflite_chain(1, [1] * 1000), "the limit is 32"
+    ),
     "Composite of 64 MiB": Excess(
         "compile", lambda: files.composite_chain(1), "the limit is 16777216", 64 << 20
     ),
@@ -69,6 +84,12 @@ EXCESSES = {
     ),
     "Composite nested 10⁷ deep": Excess(
         "compile", lambda: b'{"op_desc":' + b"[" * 10**7, "deeper than 32"
+    ),
+    "Composite nested 33 deep, after 5·10⁶ values": Excess(
+        "compile", lambda: b'{"op_desc":[' + b"{}," * 5 * 10**6 + b"[" * 31, "deeper than 32"
+    ),
+    "Graph with 4·10⁷ values": Excess(
+        "inspect", lambda: b'{"nodes":[' + b"0," * 4 * 10**7, "more than 33554432 values"
     ),
     "Graph of 1 GiB": Excess(
         "inspect", lambda: files.graph_chain(1), "the limit is 268435456", 1 << 30

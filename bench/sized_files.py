@@ -72,14 +72,16 @@ def onnx_nested(depth: int) -> bytes:
     return onnx_chain(3) + field(7, graph)
 
 
-def onnx_doubling(levels: int) -> bytes:
+def onnx_doubling(levels: int, name: str = "") -> bytes:
     """Functions that each call the next one twice."""
     model = onnx.load_model_from_string(onnx_chain(3))
     model.opset_import.append(helper.make_opsetid("local", 1))
     model.graph.node.append(helper.make_node("f0", ["x"], ["unused"], domain="local"))
     for level in range(levels):
         callee, domain = (f"f{level + 1}", "local") if level + 1 < levels else ("Neg", "")
-        calls = [helper.make_node(callee, [a], [b], domain=domain) for a, b in pairwise("atb")]
+        calls = [
+            helper.make_node(callee, [a], [b], name, domain=domain) for a, b in pairwise("atb")
+        ]
         imports = model.opset_import
         model.functions.append(helper.make_function("local", f"f{level}", "a", "b", calls, imports))
     return bytes(model.SerializeToString())

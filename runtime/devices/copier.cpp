@@ -33,10 +33,13 @@ void Copier::copy(void* stream, const DLTensor& from, const DLTensor& to) {
       is_gpu(strided.device) ? resources_.pool.allocate(stream, bytes) : Handle(allocate(bytes));
   const DLTensor between = compact_like(strided, memory.get());
   const bool is_between_on_host = !is_gpu(between.device);
-  is_between_on_host && !is_gpu(from.device) ? gather(from, data_of(between))
-                                             : copy(stream, from, between);
-  is_between_on_host && !is_gpu(to.device) ? scatter(data_of(between), to)
-                                           : copy(stream, between, to);
+  if (is_between_on_host && !is_gpu(from.device)) {
+    gather(from, data_of(between));
+  } else {
+    copy(stream, from, between);
+  }
+  if (is_between_on_host && !is_gpu(to.device)) return scatter(data_of(between), to);
+  copy(stream, between, to);
 }
 
 void Copier::copy_compact(void* stream, const DLTensor& from, const DLTensor& to, uint64_t bytes) {

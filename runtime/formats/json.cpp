@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include <utility>
 
 #include "runtime/formats/message.hpp"
@@ -10,8 +11,44 @@
 namespace ferrule::formats {
 namespace {
 
-/// Builds a document from the parser's events, within the limits: its cost is quadratic in an
-/// object's keys, since it keeps their order. The library's own builders take 9 kB more code.
+constexpr size_t kMaxJsonValues = size_t{1} << 25;
+
+/// Refuses a text past a limit before any memory is spent on it. Its syntax is left to the parser.
+void check_shape(std::string_view source) {
+  std::array<size_t, kMaxJsonDepth + 1> keys{};
+  size_t depth = 0;
+  size_t values = 0;
+  bool is_quoted = false;
+  for (size_t i = 0; i < source.size(); ++i) {
+    const char c = source[i];
+    if (c == '"') is_quoted = !is_quoted;
+    if (is_quoted) {
+      if (c == '\\') ++i;
+    } else if (c == '[' || c == '{') {
+      if (depth == kMaxJsonDepth) refuse("the JSON nests deeper than ", kMaxJsonDepth, " levels");
+      keys[++depth] = 0;
+      ++values;
+    } else if (c == ']' || c == '}') {
+      if (depth > 0) --depth;
+    } else if (c == ':' && ++keys[depth] > kMaxJsonKeys) {
+      refuse("a JSON object has more than ", kMaxJsonKeys, " keys");
+    } else if (c == ',' && ++values > kMaxJsonValues) {
+      refuse("the JSON has more than ", kMaxJsonValues, " values");
+    }
+  }
+}
+
+/// The library allocates to destroy a container that has items, which aborts if memory has run out.
+void empty_out(Json& value) noexcept {
+  if (auto* list = value.get_ptr<Json::array_t*>()) {
+    for (; !list->empty(); list->pop_back()) empty_out(list->back());
+  } else if (auto* object = value.get_ptr<Json::object_t*>()) {
+    for (; !object->empty(); object->pop_back()) empty_out(object->back().second);
+  }
+}
+
+/// Builds a document from the parser's events. Its cost is quadratic in an object's keys, since it
+/// keeps their order. The library's own builders take 9 kB more code.
 class DocumentBuilder {
  public:
   explicit DocumentBuilder(Json& document) : next_(&document) {}
@@ -30,9 +67,7 @@ class DocumentBuilder {
   bool end_array() { return close(); }
 
   bool key(std::string& name) {
-    if (++open_.back().keys > kMaxJsonKeys)
-      refuse("a JSON object has more than ", kMaxJsonKeys, " keys");
-    next_ = &(*open_.back().value->get_ptr<Json::object_t*>())[name];
+    next_ = &(*open_.back()->get_ptr<Json::object_t*>())[name];
     return true;
   }
 
@@ -44,23 +79,16 @@ class DocumentBuilder {
   }
 
  private:
-  struct Container {
-    Json* value;
-    size_t keys = 0;
-  };
-
   bool add(Json value) {
-    auto* list = open_.empty() ? nullptr : open_.back().value->get_ptr<Json::array_t*>();
+    auto* list = open_.empty() ? nullptr : open_.back()->get_ptr<Json::array_t*>();
     if (list != nullptr) next_ = &list->emplace_back();
     next_->swap(value);
     return true;
   }
 
   bool open(Json::value_t type) {
-    if (open_.size() == kMaxJsonDepth)
-      refuse("the JSON nests deeper than ", kMaxJsonDepth, " levels");
     add(type);
-    open_.push_back({next_});
+    open_.push_back(next_);
     return true;
   }
 
@@ -69,7 +97,7 @@ class DocumentBuilder {
     return true;
   }
 
-  std::vector<Container> open_;
+  std::vector<Json*> open_;
   Json* next_;  ///< Where the next value goes, unless it is an item of a list.
 };
 
@@ -102,9 +130,15 @@ Json parse_json(std::string_view source) {
   }
   refuse_lfs_pointer(source, "JSON");
   check_json_size(source);
+  check_shape(source);
   Json document;
   DocumentBuilder builder(document);
-  Json::sax_parse(source, &builder);
+  try {
+    Json::sax_parse(source, &builder);
+  } catch (...) {
+    empty_out(document);
+    throw;
+  }
   return document;
 }
 

@@ -126,7 +126,7 @@ Complaint check_file(Bytes library) {
   if (library.size() < note.file_bytes) {
     return extend({},
                   "the file is cut short: it has %zu of its %" PRIu64
-                  " bytes; a model must not be stripped",
+                  " bytes; copy it again, and do not strip it",
                   library.size(), note.file_bytes);
   }
   if (library.size() > note.file_bytes) {

@@ -23,3 +23,11 @@ def test_the_files_that_measure_growth_are_sound(cli, tmp_path, name):
     verb, contents, _ = limits.GROWING[name]
     (tmp_path / "file").write_bytes(contents(10))
     assert cli(verb, tmp_path / "file", *(["-o", tmp_path / "out"] if verb == "compile" else []))
+
+
+def test_json_that_outgrows_memory_is_an_error(build, tmp_path):
+    if build.name == "sanitizers":
+        pytest.skip("a sanitizer's shadow memory is over any limit")
+    (tmp_path / "file").write_bytes(b'{"nodes":[' + b"{}," * 4 * 10**6 + b"{}]}")
+    cost = limits.cost_of("inspect", tmp_path / "file", 160 << 20)
+    assert (cost.status, cost.message) == (1, "error: out of memory\n")

@@ -34,7 +34,9 @@ def test_another_kind_of_file(cli_error, tmp_path, kind):
     contents, message = FILES[kind]
     path = tmp_path / "model"
     path.write_bytes(contents)
-    with pytest.raises(ferrule.Error, match=f"{path}: this is not an ONNX model but {message}"):
+    with pytest.raises(
+        ferrule.Error, match=f"{path}: this is not an ONNX or TFLite model but {message}"
+    ):
         ferrule.compile(path)
     with pytest.raises(ferrule.Error, match=message if kind == "pointer" else "`ferrule compile`"):
         ferrule.load(path)

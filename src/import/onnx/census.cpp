@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 
+#include "support/array.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::onnx {
@@ -21,6 +22,18 @@ Message message_in(Message parent, size_t number) {
   return number < fields.size() ? fields.at(number) : Message::None;
 }
 
+/// Whether a field is one dimension of a shape, or a packed list of them.
+bool holds_dimensions(Message parent, int number) {
+  return parent == Message::SparseTensorProto
+             ? number == 3
+             : number == 1 &&
+                   (parent == Message::TensorProto || parent == Message::TensorShapeProto);
+}
+
+/// The importer refuses a rank that is over the limit with the tensor's name, if it is used. This
+/// is for one so far over that parsing it would cost too much.
+constexpr int kMaxShapeBytes = 1 << 16;
+
 class Census {
  public:
   explicit Census(std::span<const std::byte> file)
@@ -30,14 +43,19 @@ class Census {
   bool count(Message message, int depth_left) {
     if (message == Message::NodeProto && ++nodes_ > kMaxNodes)
       fail("the model has more than {} nodes, which is the limit", kMaxNodes);
+    int shape_bytes = 0;
     while (const uint32_t tag = stream_.ReadTag()) {
+      const int number = Wire::GetTagFieldNumber(tag);
+      const int start = stream_.CurrentPosition();
       const bool is_record = Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED;
       if (is_record && ++records_ > kMaxRecords)
         fail("the model has more than {} names and other records, which is the limit", kMaxRecords);
-      const Message inner =
-          is_record ? message_in(message, Wire::GetTagFieldNumber(tag)) : Message::None;
+      const Message inner = is_record ? message_in(message, number) : Message::None;
       if (inner == Message::None ? !Wire::SkipField(&stream_, tag) : !enter(inner, depth_left))
         return false;
+      if (holds_dimensions(message, number)) shape_bytes += stream_.CurrentPosition() - start;
+      if (shape_bytes > kMaxShapeBytes)
+        fail("a tensor has thousands of dimensions, but the limit is {}", kMaxRank);
     }
     return true;
   }
@@ -60,8 +78,8 @@ class Census {
 
 }  // namespace
 
-void check_census(std::span<const std::byte> file) {
-  Census(file).count(Message::ModelProto, kMaxMessageDepth);
+bool check_census(std::span<const std::byte> file) {
+  return Census(file).count(Message::ModelProto, kMaxMessageDepth);
 }
 
 }  // namespace ferrule::onnx

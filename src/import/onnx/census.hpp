@@ -19,7 +19,7 @@ constexpr int kMaxNesting = 100;
 /// A subgraph is three messages deep, and the rest is a margin.
 constexpr int kMaxMessageDepth = kMaxNesting * 10;
 
-/// Fails if a limit is passed. Damage is left for the parser to report.
-void check_census(std::span<const std::byte> file);
+/// Fails if a limit is passed. False if the file is damaged, and then nothing is known of its size.
+[[nodiscard]] bool check_census(std::span<const std::byte> file);
 
 }  // namespace ferrule::onnx

@@ -283,7 +283,7 @@ std::vector<NodeRecord> read_nodes(const Repeated<proto::NodeProto>& nodes,
 }
 
 bool parse_into(proto::ModelProto& model, std::span<const std::byte> bytes) {
-  check_census(bytes);
+  if (!check_census(bytes)) return false;
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
   stream.SetRecursionLimit(kMaxMessageDepth);
@@ -297,7 +297,7 @@ std::shared_ptr<const proto::ModelProto> parse(std::span<const std::byte> bytes)
   if (fits && parse_into(*model, bytes) && model->has_graph() && model->opset_import_size() > 0) {
     return model;
   }
-  formats::refuse_foreign(text_of(bytes), "an ONNX model");
+  formats::refuse_foreign(text_of(bytes), "an ONNX or TFLite model");
   if (!fits) fail("the file is over ONNX's limit of 2 GiB; save its weights as external data");
   if (model->has_graph() && model->ir_version() > 0 && model->ir_version() < 3) {
     fail("the model has IR version {}, from before ONNX had opsets", model->ir_version());

@@ -21,6 +21,25 @@ void for_each_node(const std::vector<NodeRecord>& nodes, const Visit& visit, int
   }
 }
 
+/// Each copy of a node has its own name and lists, and this bounds them all.
+constexpr size_t kMaxExpandedBytes = size_t{1} << 28;
+
+/// Tensors are shared among the copies, and a subgraph's nodes are counted themselves.
+size_t bytes_of(const Attribute& attribute) {
+  return std::visit(
+      [](const auto& value) -> size_t {
+        if constexpr (requires { value.front(); }) return value.size() * sizeof(value.front());
+        return 0;
+      },
+      attribute);
+}
+
+size_t bytes_of(const Attributes& attributes) {
+  size_t bytes = 0;
+  for (const auto& [name, attribute] : attributes) bytes += bytes_of(attribute);
+  return bytes;
+}
+
 class Surveyor {
  public:
   Surveyor(const Model& model, std::function<bool(const OperatorName&)> is_opaque)
@@ -48,6 +67,8 @@ class Surveyor {
     size_t nodes = 0;  // Those that come from calls.
     int depth = 0;
     size_t own_nodes = 0;
+    size_t bytes = 0;  // Of the nodes that come from calls.
+    size_t own_bytes = 0;
   };
 
   const Body* callee_of(const NodeRecord& node) const {
@@ -66,7 +87,9 @@ class Surveyor {
     measured_[&body] = std::nullopt;
     Expansion total;
     for_each_node(body.nodes, [&](const NodeRecord& node, int nesting) {
+      const size_t bytes = node.name.size() + bytes_of(node.attributes);
       ++total.own_nodes;
+      total.own_bytes += bytes;
       total.depth = std::max(total.depth, nesting);
       check_depth(total.depth);
       const Body* callee = callee_of(node);
@@ -77,11 +100,18 @@ class Surveyor {
       }
       const Expansion call =
           known != measured_.end() ? *known->second : measure(*callee, depth + nesting + 1);
+      // Each of those nodes has the call's name before its own, and may refer to its attributes.
+      const size_t handed_down = bytes + bytes_of(model_.functions.at(node.op).defaults);
       total.nodes += call.nodes + call.own_nodes;
+      total.bytes += call.bytes + call.own_bytes + handed_down * (call.nodes + call.own_nodes);
       total.depth = std::max(total.depth, call.depth + nesting + 1);
       check_depth(total.depth);
       if (total.nodes > kMaxNodes) {
         fail("the model's functions expand to more than {} nodes", kMaxNodes);
+      }
+      if (total.bytes > kMaxExpandedBytes) {
+        fail("the model's functions expand to more than {} bytes of names and attributes",
+             kMaxExpandedBytes);
       }
     });
     measured_[&body] = total;

@@ -206,14 +206,18 @@ void unpack_int4(std::span<const std::byte> packed, std::span<int8_t> values) {
 }  // namespace
 
 Model read_model(std::span<const std::byte> file) {
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()),
-                                 std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1),
-                                 kMaxDepth, kMaxTables);
-  if (!schema::VerifyModelBuffer(verifier)) {
-    fail(
-        "the TFLite file is damaged or cut short, or has over {} tensors, operators and other "
-        "tables: its FlatBuffer fails verification",
-        kMaxTables);
+  const auto verifies = [&](uint32_t max_tables) {
+    flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()),
+                                   std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1),
+                                   kMaxDepth, max_tables);
+    return schema::VerifyModelBuffer(verifier);
+  };
+  if (!verifies(kMaxTables)) {
+    // The verifier does not say why it failed.
+    if (verifies(16 * kMaxTables))
+      fail("the model has over {} tensors, operators and other tables, which is the limit",
+           kMaxTables);
+    fail("the TFLite file is damaged or cut short: its FlatBuffer fails verification");
   }
   return Reader(file, *schema::GetModel(file.data())).read();
 }
