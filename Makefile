@@ -33,7 +33,7 @@ export PATH := $(CURDIR)/$(BUILD)/bin:$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: build demo test test-all install wheels lint format fuzz bench gpu-check resnet50 search \
-        generate speech packages fuzz-packages clean
+        generate speech packages lint-packages fuzz-packages clean
 .NOTPARALLEL:
 
 build: $(BUILD)/build.ninja
@@ -58,7 +58,7 @@ wheels: $(VENV)/dev.installed
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) tools/build_wheels.py dist
 
 # clang-tidy reads generated headers, so it follows the build.
-lint: build
+lint: build lint-packages
 	@clang-format-19 --dry-run --Werror $(NATIVE_SOURCES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
@@ -98,8 +98,10 @@ clean:
 	rm -rf build dist compile_commands.json
 
 packages: requirements/debian.txt
+# This clang-tidy is in bookworm-security, which a bare debootstrap root lacks.
+lint-packages: requirements/lint-debian.txt
 fuzz-packages: requirements/fuzz-debian.txt
-packages fuzz-packages:
+packages lint-packages fuzz-packages:
 	@missing=$$(for package in $$(cat $^); do \
 	  dpkg-query -W -f '$${db:Status-Status}\n' $$package 2>/dev/null | grep -qx installed \
 	    || echo $$package; done); \

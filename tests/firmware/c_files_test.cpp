@@ -39,8 +39,8 @@ TEST(Files, BuildWithNoWarningUnderEveryCompiler) {
     for (const std::string& compiler :
          {fmt::format("gcc -std=c99 -DFERRULE_WITH_CRT {}", CRT_INCLUDES),
           fmt::format("g++ -x c++ -std=c++11 -DFERRULE_WITH_CRT {}", CRT_INCLUDES),
-          fmt::format("clang-22 -x c++ -DFERRULE_WITH_CRT {}", CRT_INCLUDES),
-          fmt::format("clang-22 -std=c99 -O2 --target=arm-none-eabi {}", core),
+          fmt::format("clang-19 -x c++ -DFERRULE_WITH_CRT {}", CRT_INCLUDES),
+          fmt::format("clang-19 -std=c99 -O2 --target=arm-none-eabi {}", core),
           fmt::format("arm-none-eabi-g++ -x c++ {}", core),
           std::string("arm-none-eabi-gcc -std=c99 -mcpu=cortex-m0")}) {
       EXPECT_EQ(outcome(folder, fmt::format("{} {} -c model.c", compiler, kWarnings)), "no error")
@@ -122,7 +122,7 @@ int main(void) { float x = 2.75f, y = 0; return model_run(&x, &y, 0) != 0 || y !
        {"-ffast-math", "-funsafe-math-optimizations", "-Ofast -fno-finite-math-only"})
     EXPECT_THAT(outcome(folder, fmt::format("gcc {} -c model.c", flags)),
                 HasSubstr("compile this file without"));
-  EXPECT_EQ(outcome(folder, "clang-22 -O2 -ffast-math -fno-finite-math-only *.c && ./a.out"),
+  EXPECT_EQ(outcome(folder, "clang-19 -O2 -ffast-math -fno-finite-math-only *.c && ./a.out"),
             "no error");
 }
 

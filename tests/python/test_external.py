@@ -226,7 +226,7 @@ def test_a_cross_compiler(execute, tmp_path):
         "arm",
         ["Relu"],
         lambda region: Code(packed(region.symbol, body).replace("#include <math.h>", "")),
-        compiler="clang-22 --target=aarch64-linux-gnu -ffreestanding",
+        compiler="clang-19 --target=aarch64-linux-gnu -ffreestanding",
     )
     path = saved(dense(), tmp_path / "m.so", target="aarch64", backends=[backend])
     listing = execute("readelf", "-hW", "--dyn-syms", path).stdout
