@@ -130,7 +130,8 @@ def folder(cli, stand_ins, tmp_path, page):
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
-def test_the_commands_run(execute, folder, page):
+def test_the_commands_run(execute, folder, page, monkeypatch):
+    monkeypatch.setenv("FERRULE_PYTHON", sys.executable)  # As the command that pip installs does.
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if not line.startswith(NOT_RUN):
             execute(*shlex.split(on_this_machine(line), comments=True), cwd=folder)
