@@ -41,10 +41,10 @@ def onnx_fan(nodes: int) -> bytes:
 
 
 def onnx_branches(nodes: int) -> bytes:
-    """A chain of Ifs, which becomes bytecode."""
+    """A chain of Ifs, which becomes bytecode. Each has weights of its own."""
     stack, x = Stack([4, 16]), "x"
     zero = stack.constant(np.zeros([], np.float32))
-    for step in range(nodes // 5):
+    for step in range(nodes // 6):
         arms = {
             arm: helper.make_graph(
                 [helper.make_node(operator, [x], [f"{arm}{step}"])],
@@ -54,8 +54,24 @@ def onnx_branches(nodes: int) -> bytes:
             )
             for arm, operator in [("then_branch", "Tanh"), ("else_branch", "Neg")]
         }
-        x = stack.add("If", stack.add("Less", stack.add("ReduceSum", x), zero), **arms)
+        score = stack.add("ReduceSum", stack.add("Mul", x, stack.weight(16)))
+        x = stack.add("If", stack.add("Less", score, zero), **arms)
     return stack.finish(x)
+
+
+def onnx_free_sizes(inputs: int) -> bytes:
+    """Inputs that each have a length of their own, which one kernel must check."""
+
+    def ports(prefix: str) -> list[onnx.ValueInfoProto]:
+        return [
+            helper.make_tensor_value_info(f"{prefix}{i}", onnx.TensorProto.FLOAT, [f"n{i}"])
+            for i in range(inputs)
+        ]
+
+    nodes = [helper.make_node("Neg", [f"x{i}"], [f"y{i}"]) for i in range(inputs)]
+    model = onnx.load_model_from_string(onnx_chain(3))
+    model.graph.CopyFrom(helper.make_graph(nodes, "sizes", ports("x"), ports("y")))
+    return bytes(model.SerializeToString())
 
 
 def onnx_weights(megabytes: int) -> bytes:

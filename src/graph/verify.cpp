@@ -1,12 +1,13 @@
 #include "graph/verify.hpp"
 
 #include <algorithm>
-#include <set>
+
+#include "support/scoped_map.hpp"
 
 namespace ferrule {
 namespace {
 
-using Sizes = std::set<Sym, SymLess>;
+using Sizes = ScopedSet<Sym, SymLess>;
 
 void verify_region(const Graph& graph, Sizes defined);
 
@@ -192,7 +193,7 @@ class NodeVerifier {
   }
 
   void define(const Sym& size) const {
-    require(is_size(size) && defined_.insert(size).second, "a size is defined once");
+    require(is_size(size) && defined_.insert(size), "a size is defined once");
   }
 
   void check(const ReadSizes& read) const {
@@ -223,7 +224,7 @@ class NodeVerifier {
             "a region has a condition, and an operand for each input");
     for (size_t i = 0; i < region.inputs().size(); ++i)
       check_passing(operand(i + 1), region[region.inputs()[i]].type);
-    verify_region(region, defined_);
+    verify_region(region, defined_.nested());
   }
 
   void check(const If& branch) const {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "support/dot_product.hpp"
@@ -69,6 +70,10 @@ Target find_gpu_target(std::string_view name, bool is_for_object) {
 }
 
 }  // namespace
+
+bool Target::has(std::string_view feature) const {
+  return std::ranges::count(features, feature) > 0;
+}
 
 Target find_target(std::string_view name, bool is_for_object) {
   if (name == "native") {

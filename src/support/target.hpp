@@ -43,6 +43,7 @@ struct Target {
   bool allows_winograd = true;
   std::optional<Gpu> gpu;
 
+  bool has(std::string_view feature) const;
   int lanes(DType type) const { return vector_bytes / size_of(type); }
   int pointer_bytes() const { return architecture == Architecture::CortexM ? 4 : 8; }
 };

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import sample_models
+import sized_files
 from numpy.testing import assert_array_equal
 from onnx import helper
 from sample_models import FOREIGN_TARGET, A, B, W, tensor
@@ -200,3 +201,10 @@ def test_sequences_are_lists_and_empty_optionals_are_none(containers):
 def test_bad_containers(containers, inputs, message):
     with pytest.raises(ferrule.Error, match=re.escape(message)):
         containers.run({"x": A[0], **inputs})
+
+
+def test_hundreds_of_free_sizes_are_each_followed():
+    model = ferrule.compile(sized_files.onnx_free_sizes(300))
+    inputs = [np.arange(length, dtype="float32") for length in range(300)]
+    for result, given in zip(model.run(inputs), inputs, strict=True):
+        assert_array_equal(result, -given, strict=True)

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "support/arithmetic.hpp"
+#include "support/scoped_map.hpp"
 #include "support/shape.hpp"
 #include "support/target.hpp"
 
@@ -123,6 +124,19 @@ TEST(DType, AgreesWithCppAndDlpack) {
     });
   }
   EXPECT_EQ(from_dlpack({kDLFloat, 32, 4}), std::nullopt);
+}
+
+TEST(ScopedMap, SeesOutwardsAndChangesOnlyItself) {
+  ScopedMap<int, char> outer;
+  outer.set(1, 'a');
+  ScopedMap<int, char> inner = outer.nested();
+  EXPECT_FALSE(inner.insert(1, 'b'));
+  EXPECT_TRUE(inner.insert(2, 'c'));
+  EXPECT_EQ(inner.nested().at(1), 'a');
+  inner.set(1, 'd');
+  EXPECT_EQ(inner.at(1), 'd');
+  EXPECT_EQ(outer.at(1), 'a');
+  EXPECT_FALSE(outer.contains(2));
 }
 
 TEST(Target, IsFoundByName) {

@@ -22,7 +22,20 @@ constexpr const char* kPasses =
 using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 using Message = Owned<char*, LLVMDisposeMessage>;
 
-Machine make_machine(const Target& target) {
+/// Past this many arguments, LLVM's usual scheduler and register allocator take quadratic time.
+constexpr size_t kManyArguments = 256;
+
+/// A kernel with no loop, such as a dynamic model's shape arithmetic, gains little from them.
+LLVMCodeGenOptLevel level_for(const loops::Function& function) {
+  const bool is_straight = std::ranges::none_of(function.body, [](const loops::Statement& each) {
+    return std::holds_alternative<loops::For>(each.kind) ||
+           std::holds_alternative<loops::If>(each.kind);
+  });
+  return is_straight && function.arguments.size() > kManyArguments ? LLVMCodeGenLevelNone
+                                                                   : LLVMCodeGenLevelDefault;
+}
+
+Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
   initialize_llvm();
   const auto [triple, cpu] = platform_of(target.architecture);
   LLVMTargetRef backend = nullptr;
@@ -33,12 +46,11 @@ Machine make_machine(const Target& target) {
   for (const std::string& feature : target.features)
     features += (features.empty() ? "+" : ",+") + feature;
   // This is no instruction set, but a fact of every core with AVX-512.
-  if (std::ranges::count(target.features, "avx512f") > 0)
-    features += ",+fast-variable-crosslane-shuffle";
+  if (target.has("avx512f")) features += ",+fast-variable-crosslane-shuffle";
   const bool is_firmware = target.architecture == Architecture::CortexM;
-  return Machine(
-      LLVMCreateTargetMachine(backend, triple, cpu, features.c_str(), LLVMCodeGenLevelDefault,
-                              is_firmware ? LLVMRelocStatic : LLVMRelocPIC, LLVMCodeModelSmall));
+  return Machine(LLVMCreateTargetMachine(backend, triple, cpu, features.c_str(), level,
+                                         is_firmware ? LLVMRelocStatic : LLVMRelocPIC,
+                                         LLVMCodeModelSmall));
 }
 
 std::string emit(LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType type) {
@@ -66,7 +78,7 @@ void verify_and_optimize(LLVMModuleRef module, LLVMTargetMachineRef machine) {
 
 ObjectCode generate(const loops::Function& function, const std::string& symbol,
                     const Target& target, bool with_text, const std::optional<Callee>& callee) {
-  const Machine machine = make_machine(target);
+  const Machine machine = make_machine(target, level_for(function));
   const Module module(symbol, target);
   LLVMSetTarget(module.get(), platform_of(target.architecture).triple);
   const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(

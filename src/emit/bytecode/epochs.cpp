@@ -4,6 +4,7 @@
 #include <set>
 
 #include "support/overloaded.hpp"
+#include "support/scoped_map.hpp"
 
 namespace ferrule::bytecode {
 namespace {
@@ -20,14 +21,24 @@ void for_each_size(const Sym& value, const std::function<void(const Sym&)>& visi
 
 /// What the steps of a region can rely on.
 struct Scope {
-  std::map<Sym, size_t, SymLess> epoch_of;  ///< For each size.
-  std::set<Sym, SymLess> limited;
+  ScopedMap<Sym, size_t, SymLess> epoch_of;  ///< For each size.
+  ScopedSet<Sym, SymLess> limited;
+
+  Scope nested() const { return {epoch_of.nested(), limited.nested()}; }
+};
+
+/// What the regions of one function share. The sets are by the numbers of the epochs.
+struct Plan {
+  Epochs epochs;
+  std::map<size_t, std::set<Quantity>> outputs;
+  std::map<size_t, std::set<Sym, SymLess>> imports;
 };
 
 class Planner {
  public:
-  Planner(Epochs& epochs, const ScheduledGraph& scheduled, Scope scope)
-      : epochs_(epochs),
+  Planner(Plan& plan, const ScheduledGraph& scheduled, Scope scope)
+      : plan_(plan),
+        epochs_(plan.epochs),
         scheduled_(scheduled),
         graph_(*scheduled.graph),
         scope_(std::move(scope)) {}
@@ -59,7 +70,7 @@ class Planner {
           {step.node, graph_[node.operands[0]].type.shape, read->sizes, culprit + read->complaint});
     } else if (const auto* name = node.as<NameSize>()) {
       use(name->formula);
-      scope_.epoch_of[name->size] = current();
+      scope_.epoch_of.set(name->size, current());
       if (name->formula.highest() > kMaxElements)
         add_rule(Epoch::Limit{name->formula, too_large(node)}, node);
       add_rule(*name, node);
@@ -72,7 +83,8 @@ class Planner {
       is_open_ = false;
       if (node.primitive == Primitive(List::First)) read_shape(step.node, false);
       request_for(step);
-      for (const ScheduledGraph& region : step.regions) Planner(epochs_, region, scope_).run(false);
+      for (const ScheduledGraph& region : step.regions)
+        Planner(plan_, region, scope_.nested()).run(false);
     }
   }
 
@@ -105,10 +117,11 @@ class Planner {
     const size_t number = current();
     positions_[number] = position_;
     for (const Sym& element : source.elements) {
-      const bool defines = is_size(element) && scope_.epoch_of.emplace(element, number).second;
+      const bool defines = is_size(element) && scope_.epoch_of.insert(element, number);
       if (!defines) use(element);
       if (!defines || graph_[source.node].is<ReadSizes>()) epochs_.all[number].is_idle = false;
     }
+    epochs_.reader_of[{&scheduled_, source.node}] = &epochs_.all[number];
     epochs_.all[number].sources.push_back(std::move(source));
   }
 
@@ -146,7 +159,7 @@ class Planner {
     // The inputs of regions, and what control nodes give, exist already.
     if (node.is<Input>() || (is_control(node) && !node.is<Allocate>())) return;
     for (const Sym& count : joined(node.type.shape, {product(node.type.shape)})) {
-      if (count.highest() < kSafeCount || !scope_.limited.insert(count).second) continue;
+      if (count.highest() < kSafeCount || !scope_.limited.insert(count)) continue;
       use(count);
       add_rule(Epoch::Limit{count, too_large(node)}, node);
     }
@@ -183,11 +196,8 @@ class Planner {
     for (const Sym& extent : quantity.shape)
       for_each_size(extent,
                     [&](const Sym& size) { latest = std::max(latest, scope_.epoch_of.at(size)); });
+    if (!plan_.outputs[latest].insert(quantity).second) return;
     Epoch& epoch = epochs_.all[latest];
-    const auto is_same = [&](const Quantity& other) {
-      return other.shape == quantity.shape && other.element_bytes == quantity.element_bytes;
-    };
-    if (std::ranges::any_of(epoch.outputs, is_same)) return;
     epoch.outputs.push_back(quantity);
     epoch.is_idle = false;
     for (const Sym& extent : quantity.shape) import(extent, latest);
@@ -197,13 +207,13 @@ class Planner {
 
   void import(const Sym& value, size_t number) {
     for_each_size(value, [&](const Sym& size) {
-      std::vector<Sym>& imports = epochs_.all[number].imports;
-      if (scope_.epoch_of.at(size) == number || std::ranges::count(imports, size) > 0) return;
-      imports.push_back(size);
+      if (scope_.epoch_of.at(size) == number || !plan_.imports[number].insert(size).second) return;
+      epochs_.all[number].imports.push_back(size);
       request({{size}});
     });
   }
 
+  Plan& plan_;
   Epochs& epochs_;
   const ScheduledGraph& scheduled_;
   const Graph& graph_;
@@ -221,9 +231,9 @@ bool Quantity::operator<(const Quantity& other) const {
 }
 
 Epochs find_epochs(const ScheduledGraph& graph) {
-  Epochs epochs;
-  Planner(epochs, graph, {}).run(true);
-  return epochs;
+  Plan plan;
+  Planner(plan, graph, {}).run(true);
+  return std::move(plan.epochs);
 }
 
 }  // namespace ferrule::bytecode

@@ -65,6 +65,8 @@ struct Epochs {
 
   std::deque<Epoch> all;
   std::map<Place, const Epoch*> at;
+  /// For each node of a graph that is a source.
+  std::map<std::pair<const ScheduledGraph*, NodeId>, const Epoch*> reader_of;
 };
 
 Epochs find_epochs(const ScheduledGraph& graph);

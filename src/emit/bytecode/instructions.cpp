@@ -6,6 +6,7 @@
 #include "emit/bytecode/epochs.hpp"
 #include "emit/bytecode/lifetimes.hpp"
 #include "support/overloaded.hpp"
+#include "support/scoped_map.hpp"
 
 namespace ferrule::bytecode {
 namespace {
@@ -21,9 +22,11 @@ constexpr int32_t kEmptyTag = 1;
 
 /// Registers that are set once and never killed. A region has those of the regions around it.
 struct Known {
-  std::map<int64_t, Register> integers;
-  std::map<int64_t, Register> constants;
-  std::map<Quantity, Register> quantities;
+  ScopedMap<int64_t, Register> integers;
+  ScopedMap<int64_t, Register> constants;
+  ScopedMap<Quantity, Register> quantities;
+
+  Known nested() const { return {integers.nested(), constants.nested(), quantities.nested()}; }
 };
 
 /// What the regions of one function share.
@@ -50,12 +53,12 @@ class RegionWriter {
       registers_[graph_.inputs()[i]] = inputs[i];
       if (i < owned) holders_[inputs[i]] = 1;
     }
-    for (const NodeId id : graph_.inputs()) capture_shape(id, 0);
+    for (const NodeId id : graph_.inputs()) capture_shape(id);
     write_epoch(0);
     for (size_t index = 0; index < scheduled_.steps.size(); ++index) {
       const ScheduledGraph::Step& step = scheduled_.steps[index];
       step.call ? write_call(*step.call) : write_node(step);
-      capture_shape(step.node, index + 1);
+      capture_shape(step.node);
       for (const NodeId id : lifetimes_.dying_at(index)) release(id);
       write_epoch(index + 1);
     }
@@ -85,9 +88,9 @@ class RegionWriter {
   // Values.
 
   template <class Key>
-  static Register once(std::map<Key, Register>& known, const Key& key, const auto& load) {
-    const auto found = known.find(key);
-    return found != known.end() ? found->second : known.emplace(key, load()).first->second;
+  static Register once(ScopedMap<Key, Register>& known, const Key& key, const auto& load) {
+    const Register* found = known.find(key);
+    return found != nullptr ? *found : known.set(key, load());
   }
 
   Register integer(int64_t value) {
@@ -192,11 +195,9 @@ class RegionWriter {
   // Epochs.
 
   /// Keeps what the next epoch reads of a node, which may be dead by then.
-  void capture_shape(NodeId id, size_t position) {
-    const auto next = function_.epochs.at.lower_bound({&scheduled_, position});
-    if (next == function_.epochs.at.end() || next->first.first != &scheduled_) return;
-    const Epoch& epoch = *next->second;
-    if (epoch.is_idle || std::ranges::count(epoch.sources, id, &Epoch::Source::node) == 0) return;
+  void capture_shape(NodeId id) {
+    const auto reader = function_.epochs.reader_of.find({&scheduled_, id});
+    if (reader == function_.epochs.reader_of.end() || reader->second->is_idle) return;
     if (graph_[id].is<ReadSizes>()) {
       const Register values = value_of(graph_[id].operands[0]);
       code_.move(values, captured_[id] = code_.new_register());
@@ -225,7 +226,7 @@ class RegionWriter {
       for (const Quantity& output : epoch.outputs) {
         const Register offset = integer(offsets[outputs.size()]);
         outputs.push_back(code_.alloc_tensor(storage, offset, {dtype, {output.length()}}));
-        known_.quantities[output] = outputs.back();
+        known_.quantities.set(output, outputs.back());
       }
     }
     invoke(function_.module.add_kernel(write_kernel(epoch)), inputs, outputs, epoch.source_nodes);
@@ -289,7 +290,7 @@ class RegionWriter {
       count = std::max(count, region.graph->outputs().size());
     const Registers results = new_results(step.node, count);
     const auto write_arm = [&](const ScheduledGraph& region) {
-      RegionWriter arm(function_, region, known_);
+      RegionWriter arm(function_, region, known_.nested());
       const Registers outputs = arm.run({operands.begin() + 1, operands.end()}, 0);
       outputs.size() == count ? arm.deliver(outputs, results) : code_.fatal();
     };
@@ -317,7 +318,7 @@ class RegionWriter {
     const Assembler::Label end = code_.new_label();
     code_.branch(state[0], zero, end, top);
     code_.place(top);
-    RegionWriter body(function_, step.regions[0], known_);
+    RegionWriter body(function_, step.regions[0], known_.nested());
     body.deliver(body.run({operands.begin() + 1, operands.end()}, loop.carried), state);
     code_.branch(state[0], zero, end, top);
     code_.place(end);
