@@ -42,8 +42,10 @@ Ports ports_of(const std::vector<formats::Port>& ports,
 }
 
 LoadOptions to_options(nb::handle threads, nb::handle limits, nb::handle device) {
-  const DLDevice gpu = device.is_none() ? DLDevice{} : to_gpu_device(device);
-  if (limits.is_none()) return {.threads = to_threads(threads), .device = gpu};
+  const DLDevice chosen = device.is_none()               ? DLDevice{}
+                          : device.equal(nb::str("cpu")) ? DLDevice{kDLCPU, 0}
+                                                         : to_gpu_device(device);
+  if (limits.is_none()) return {.threads = to_threads(threads), .device = chosen};
   if (!nb::isinstance(limits, nb::module_::import_("ferrule").attr("Limits"))) {
     wrong_type(limits, "limits", "a ferrule.Limits or None");
   }
@@ -52,7 +54,7 @@ LoadOptions to_options(nb::handle threads, nb::handle limits, nb::handle device)
           .max_call_depth = limit("max_call_depth"),
           .max_memory_bytes = limit("max_memory_bytes"),
           .max_steps = limit("max_steps"),
-          .device = gpu};
+          .device = chosen};
 }
 
 PythonModel::PythonModel(const std::filesystem::path& path, const LoadOptions& options)

@@ -13,6 +13,7 @@ import contextlib
 import dataclasses
 import importlib
 import os
+import warnings
 from typing import TYPE_CHECKING, Any, Literal
 
 from ferrule import _runtime, external
@@ -153,7 +154,11 @@ def load(
     Raises:
         Error: The file is missing or damaged, or needs a feature or a GPU that this machine lacks.
     """
-    return _runtime.load(path, threads, limits, device)
+    loaded = _runtime.load(path, threads, limits, device)
+    if device not in (None, "cpu") and loaded.device == "cpu":
+        cure = "compile it with a GPU as its target"
+        warnings.warn(f"{path} runs on the CPU, not on {device}; {cure}", stacklevel=2)
+    return loaded
 
 
 def __getattr__(name: str) -> Any:

@@ -166,6 +166,14 @@ def test_saving_and_loading(model, tmp_path):
     assert_array_equal(ferrule.load(second).run([A, B]), [A - B])
 
 
+def test_a_model_for_the_cpu_warns_of_a_gpu_that_it_will_not_use(model, tmp_path):
+    model.save(tmp_path / "model.so")
+    on_cpu = pickle.loads(pickle.dumps(ferrule.load(tmp_path / "model.so", device="cpu")))
+    assert_array_equal(on_cpu.run([A, B]), [A - B])
+    with pytest.warns(UserWarning, match="runs on the CPU, not on cuda; compile it with a GPU"):
+        ferrule.load(tmp_path / "model.so", device="cuda")
+
+
 def test_loading_a_rebuilt_path_gives_the_new_code(model, tmp_path):
     path = tmp_path / "model.so"
     model.save(path)
@@ -280,9 +288,9 @@ def test_running_maps_no_compiler(model, python, tmp_path):
         ({"a": A, "b\0": B}, "NUL"),
         ({"a": A, "\ud800": B}, "Unicode"),
         ({"a": A, 1: B}, "name must be a string, not int"),
-        ([A], "2"),
-        ([A, B, B], "2"),
-        ([A, B, None], "2"),
+        ([A], "takes 2 inputs, not 1"),
+        ([A, B, B], "takes 2 inputs, not 3"),
+        ([A, B, None], "takes 2 inputs, not 3"),
         ([A, B.T], r"'b'.*\[3, 2\].*\[2, 3\]"),
         ([A, B.astype("float64")], "'b'.*float64.*float32"),
         ([A, B.astype("float16")], "'b'.*float16.*float32"),

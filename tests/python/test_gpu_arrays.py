@@ -140,6 +140,8 @@ def test_a_saved_model_runs_on_the_device_that_is_chosen(model, tmp_path):
         ferrule.load(tmp_path / "model.so", device="opencl:99")
     with pytest.raises(ferrule.Error, match="it was compiled for opencl, not for cuda"):
         ferrule.load(tmp_path / "model.so", device="cuda")
+    with pytest.raises(ferrule.Error, match="it was compiled for opencl, not for the CPU"):
+        ferrule.load(tmp_path / "model.so", device="cpu")
 
 
 def test_only_running_needs_a_device(model, cli, cli_error, monkeypatch, tmp_path):
