@@ -1,7 +1,6 @@
 """Measures models with a free batch and length: one artifact each, at many sizes."""
 
 import dataclasses
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import engines
 import exports
 import latency
+import memory
 import numpy as np
 import report
 from engines import FERRULE, Feed
@@ -75,10 +75,6 @@ def dynamic_cost(subject: Subject, threads: int, seconds: float) -> float:
     return free_time / fixed_time
 
 
-def resident_bytes() -> int:
-    return int(re.findall(r"VmRSS:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
-
-
 def growth_bytes(subject: Subject, calls: int) -> int:
     """How much more is resident in the last tenth of the calls than in the first, at most."""
     print(f"calling {subject.name} {calls} times", file=sys.stderr)
@@ -90,7 +86,7 @@ def growth_bytes(subject: Subject, calls: int) -> int:
         # Short inputs are the more common, as in real use.
         batch, length = int(random.integers(1, batches + 1)), round(lengths ** random.random())
         model.run(subject.feed(batch, length))
-        sizes.append(resident_bytes())
+        sizes.append(memory.own_bytes("VmRSS"))
     tenth = max(calls // 10, 1)
     return max(sizes[-tenth:]) - max(sizes[:tenth])
 

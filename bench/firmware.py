@@ -11,7 +11,6 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import latency
 import numpy as np
 import quantized
 import report
@@ -78,10 +77,7 @@ def check(source: Path, firmware: Path, scratch: Path) -> str:
     given = f"--input={port['name']}={scratch / 'input.npy'}"
     output_of("ferrule", "run", firmware, given, "-o", scratch / "output.npz")
     (actual,) = np.load(scratch / "output.npz").values()
-    (expected,) = quantized.open_litert(source, 1, reference=True)({port["name"]: value})
-    error = latency.distance(actual.astype(float), expected.astype(float))
-    if not error <= (latency.MAX_ERROR if expected.dtype.kind == "f" else 0):
-        raise latency.WrongResultError(f"{error:.1e} from LiteRT's")
+    quantized.check_with_litert(source, {port["name"]: value}, actual)
     return given
 
 

@@ -4,12 +4,12 @@ Usage: first_result.py ENGINE MODEL THREADS INPUT.npy... It prints the system's 
 before the engine is imported and after the result, and the peak resident size in bytes.
 """
 
-import re
 import sys
 import time
 from pathlib import Path
 
 import engines
+import memory
 import numpy as np
 
 
@@ -20,8 +20,7 @@ def main() -> None:
     run = engines.OPENERS[engine](Path(model), int(threads))
     run(feed)
     end = time.monotonic()
-    (kilobytes,) = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    print(start, end, int(kilobytes) * 1024)
+    print(start, end, memory.own_bytes("VmHWM"))
 
 
 if __name__ == "__main__":

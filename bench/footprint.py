@@ -2,12 +2,11 @@
 
 import dataclasses
 import json
-import re
 import sys
-import tempfile
 import time
 from pathlib import Path
 
+import memory
 import report
 from exports import Export
 from report import megabytes
@@ -39,8 +38,7 @@ class Footprint:
 
 
 def private_bytes() -> int:
-    status = Path("/proc/self/status").read_text()
-    return sum(int(size) for size in re.findall(r"Rss(?:Anon|Shmem):\s+(\d+) kB", status)) * 1024
+    return memory.own_bytes("RssAnon", "RssShmem")
 
 
 def report_load(artifact: Path) -> None:
@@ -51,26 +49,20 @@ def report_load(artifact: Path) -> None:
     del model
 
 
-def peak_resident_bytes(*command: str | Path) -> int:
-    # A child's peak includes its parent's size at the fork, so a small program must start it.
-    with tempfile.NamedTemporaryFile("r") as kilobytes:
-        output_of("/usr/bin/time", "--format=%M", f"--output={kilobytes.name}", *command)
-        return int(kilobytes.read()) * 1024
-
-
 def measure(bench: Workbench, model: Export) -> Footprint:
     artifact = bench.artifact(model.source)
     metadata = json.loads(output_of("ferrule", "inspect", "--json", artifact))["metadata"]
     load_seconds, copied_bytes = json.loads(output_of(sys.executable, __file__, artifact))
     inputs = [f"--input={name}={file}" for name, file in model.input_files().items()]
     options = [*inputs, f"--threads={max(bench.threads)}", "-o", f"{bench.scratch}/outputs.npz"]
+    _, peak = memory.run_for_peak(["ferrule", "run", artifact, *options], check=True)
     return Footprint(
         load_seconds=load_seconds,
         weight_bytes=metadata["constant_bytes"],
         copied_bytes=copied_bytes,
         arena_bytes=metadata["arena_bytes"],
         peak_live_bytes=metadata["peak_live_bytes"],
-        peak_resident_bytes=peak_resident_bytes("ferrule", "run", artifact, *options),
+        peak_resident_bytes=peak,
     )
 
 

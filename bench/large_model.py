@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import memory
 import numpy as np
 import numpy.typing as npt
 import onnx
 import report
-from footprint import peak_resident_bytes
 from latency import MAX_ERROR, WrongResultError
 from onnx import TensorProto, helper
 
@@ -89,8 +89,13 @@ def measure(network: Network, folder: Path) -> tuple[list[str], float]:
     size = source.with_suffix(".data").stat().st_size
     script = "import ferrule, sys; ferrule.compile(sys.argv[1]).save(sys.argv[2])"
     cells, ratios = [network.label, f"{size / 1e9:.2f} GB"], []
-    for command in [("ferrule", "compile", source, "-o"), (sys.executable, "-c", script, source)]:
-        ratios.append(peak_resident_bytes(*command, artifact) / size)  # type: ignore[arg-type]
+    commands: list[list[str | Path]] = [
+        ["ferrule", "compile", source, "-o", artifact],
+        [sys.executable, "-c", script, source, artifact],
+    ]
+    for command in commands:
+        _, peak = memory.run_for_peak(command, check=True)
+        ratios.append(peak / size)
         cells.append(f"{ratios[-1]:.2f}×")
         (actual,) = ferrule.load(artifact).run([x])
         if not np.linalg.norm(actual - expected) <= MAX_ERROR * np.linalg.norm(expected):

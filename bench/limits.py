@@ -3,12 +3,12 @@
 import dataclasses
 import os
 import resource
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+import memory
 import report
 import sized_files as files
 
@@ -107,6 +107,7 @@ GROWING: dict[str, tuple[str, Callable[[int], bytes], int]] = {
     "ONNX nodes, in a chain": ("compile", files.onnx_chain, 6000),
     "ONNX nodes, side by side": ("compile", files.onnx_fan, 2000),
     "ONNX nodes, in branches": ("compile", files.onnx_branches, 1000),
+    "ONNX inputs, each of a free size": ("compile", files.onnx_free_sizes, 300),
     "ONNX weights, in MB": ("compile", files.onnx_weights, 100),
     "TFLite operators": ("compile", files.tflite_chain, 1000),
     "Composite ops": ("compile", files.composite_chain, 800),
@@ -125,19 +126,15 @@ class Cost:
 
 def cost_of(verb: str, path: Path, memory_cap: int = resource.RLIM_INFINITY) -> Cost:
     """Of the whole command. The cap is on what it allocates; the peak counts mapped files too."""
-    peak = path.with_name("peak")
     output = ["-o", str(path.with_name("output.so"))] if verb == "compile" else []
     start = time.perf_counter()
-    process = subprocess.run(
-        ["time", "--quiet", "-f", "%M", "-o", peak, "ferrule", verb, path, *output],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
+    process, peak = memory.run_for_peak(
+        ["ferrule", verb, path, *output],
         env=os.environ | {"FERRULE_CACHE_DIR": str(path.with_name(f"cache{start}"))},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (memory_cap, memory_cap)),
     )
     seconds = time.perf_counter() - start
-    return Cost(seconds, 1024 * int(peak.read_text()), process.returncode, process.stderr)
+    return Cost(seconds, peak, process.returncode, process.stderr)
 
 
 def refusals(path: Path, targets: report.Targets) -> str:

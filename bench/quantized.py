@@ -88,6 +88,14 @@ def open_litert(source: Path, threads: int, reference: bool = False) -> Run:
     return run
 
 
+def check_with_litert(source: Path, feed: Feed, actual: np.ndarray) -> None:
+    """Compares a result with that of LiteRT's reference kernels. Integers must be equal."""
+    expected = open_litert(source, 1, reference=True)(feed)[0]
+    error = latency.distance(actual.astype(float), expected.astype(float))
+    if not error <= (latency.MAX_ERROR if expected.dtype.kind == "f" else 0):
+        raise latency.WrongResultError(f"{source.name}'s result is {error:.1e} from LiteRT's")
+
+
 def run_tflite(bench: Workbench, folder: Path) -> str:
     import ferrule
 
@@ -98,19 +106,15 @@ def run_tflite(bench: Workbench, folder: Path) -> str:
         (port,) = ferrule.load(artifact).inputs
         steps = np.random.default_rng(0).integers(-128, 128, np.array(port.shape))
         feed: Feed = {port.name: steps.astype(port.dtype)}
-        expected = open_litert(source, 1, reference=True)(feed)[0]
         cells = []
         for threads in bench.threads:
             ours = engines.open_ferrule(artifact, threads)
-            error = latency.distance(ours(feed)[0].astype(float), expected.astype(float))
-            if not error <= (latency.MAX_ERROR if expected.dtype.kind == "f" else 0):
-                raise latency.WrongResultError(
-                    f"{source.name}'s result is {error:.1e} from LiteRT's"
-                )
+            result = ours(feed)[0]
+            check_with_litert(source, feed, result)
             speed, shown = timed(ours, open_litert(source, threads), feed, bench.seconds)
             speeds[threads].append(speed)
             cells += shown
-        rows.append([source.stem, str(expected.dtype), *cells])
+        rows.append([source.stem, str(result.dtype), *cells])
     if not rows:
         return f"{folder} has no TFLite models."
     peer = f"LiteRT {importlib.metadata.version('ai-edge-litert')}"

@@ -31,11 +31,11 @@ FerruleLoadOptions known_options(const FerruleLoadOptions* given) {
 }
 
 int thread_count(int threads) {
-  if (threads < 0 || threads > kMaxThreads) {
-    refuse("the number of threads is ", threads, ", but must be from 1 to ", kMaxThreads,
+  if (threads < 0 || threads > FERRULE_MAX_THREADS) {
+    refuse("the number of threads is ", threads, ", but must be from 1 to ", FERRULE_MAX_THREADS,
            ", or 0 for all that are available");
   }
-  return threads > 0 ? threads : std::min(available_cpus(), kMaxThreads);
+  return threads > 0 ? threads : std::min(available_cpus(), FERRULE_MAX_THREADS);
 }
 
 }  // namespace

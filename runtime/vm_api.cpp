@@ -8,6 +8,7 @@
 #include "ferrule/vm.h"
 #include "runtime/c_api.hpp"
 #include "runtime/formats/disassembly.hpp"
+#include "runtime/formats/executable_json.hpp"
 #include "runtime/formats/late_bound.hpp"
 #include "runtime/vm/machine.hpp"
 #include "runtime/vm/module.hpp"

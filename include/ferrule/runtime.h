@@ -45,6 +45,9 @@ FERRULE_API const char* ferrule_dtype_name(DLDataType dtype);
 
 typedef struct FerruleModel FerruleModel;
 
+/* The most threads that one run may have. */
+#define FERRULE_MAX_THREADS 1024
+
 /* Start from FERRULE_LOAD_OPTIONS_INIT. Later versions add fields at the end, for which zero is the
  * default, and use `struct_size` to tell which of them the caller knows. */
 typedef struct FerruleLoadOptions {

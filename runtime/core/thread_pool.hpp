@@ -6,8 +6,6 @@
 
 namespace ferrule::runtime {
 
-constexpr int kMaxThreads = 1024;
-
 /// Any number of threads may share a pool. It serves one loop at a time, and starts its workers at
 /// the first, and again at the first after a fork.
 class ThreadPool {

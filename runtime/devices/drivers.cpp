@@ -81,7 +81,8 @@ class OpenGpu final : public Gpu {
       return true;
     }
     void await() const override {
-      gpu_.stream() != nullptr ? event_->hold_back(gpu_.stream()) : event_->wait();
+      if (gpu_.stream() == nullptr) return event_->wait();
+      event_->hold_back(gpu_.stream());
     }
 
    private:

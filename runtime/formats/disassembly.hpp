@@ -1,4 +1,4 @@
-// An executable as text for people, and as JSON for programs.
+// An executable as text, for people.
 #pragma once
 
 #include <cstddef>
@@ -24,8 +24,5 @@ std::string list_constants(const Executable& executable);
 std::string list_devices(const Executable& executable);
 std::string list_kernels(const Executable& executable);
 std::string list_statistics(const Executable& executable);
-
-/// A JSON object, as docs/formats.md gives it.
-std::string describe_executable(const Executable& executable);
 
 }  // namespace ferrule::formats

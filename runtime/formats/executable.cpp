@@ -155,4 +155,17 @@ void verify(const Executable& executable) {
   }
 }
 
+Statistics statistics_of(const Executable& executable) {
+  Statistics statistics;
+  for (const Executable::Function& function : executable.functions) {
+    statistics.instructions += function.code.size();
+    for (const Instruction& instruction : function.code) ++statistics.opcodes[instruction.opcode];
+  }
+  for (const Executable::Constant& constant : executable.constants) {
+    statistics.constant_bytes += constant.data.size();
+    if (constant.late_bound) ++statistics.late_bound;
+  }
+  return statistics;
+}
+
 }  // namespace ferrule::formats

@@ -62,6 +62,8 @@ struct Executable {
     int64_t device = 0;
     /// Of a late-bound constant's data. If set, what is bound must match both it and `type`.
     std::optional<uint64_t> checksum;
+
+    bool has_type() const { return !late_bound || checksum; }
   };
 
   struct Kernel {
@@ -117,5 +119,14 @@ std::vector<std::byte> wrap_executable(Bytes code);
 /// Refuses an executable unless every register, index, jump and arity in it is valid, and no
 /// function can run off its end.
 void verify(const Executable& executable);
+
+struct Statistics {
+  size_t instructions = 0;
+  size_t constant_bytes = 0;  ///< Of those that are not late-bound.
+  size_t late_bound = 0;
+  std::map<Opcode, size_t> opcodes;
+};
+
+Statistics statistics_of(const Executable& executable);
 
 }  // namespace ferrule::formats

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "ferrule/error.hpp"
 
@@ -70,6 +71,15 @@ auto in_file(std::string_view name, const Body& body) {
   } catch (const Error& error) {
     refuse(name, ": ", error.what());
   }
+}
+
+/// What `show` gives for each item, as in "a, b, c".
+template <class Items, class Show>
+std::string with_commas(const Items& items, const Show& show) {
+  std::string result;
+  const char* separator = "";
+  for (const auto& item : items) result += text(std::exchange(separator, ", "), show(item));
+  return result;
 }
 
 /// Such as "1 input" or "2 inputs".

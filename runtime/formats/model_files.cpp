@@ -4,7 +4,7 @@
 #include <system_error>
 #include <unordered_set>
 
-#include "runtime/formats/disassembly.hpp"
+#include "runtime/formats/executable_json.hpp"
 #include "runtime/formats/json.hpp"
 #include "runtime/formats/late_bound.hpp"
 #include "runtime/formats/mistakes.hpp"

@@ -142,11 +142,8 @@ std::vector<CompiledKernel> compile_kernels(std::span<const KernelSource> source
                       .cache = options.cache,
                       .tensor_cores = options.tensor_cores};
     if (!options.dump_ir.empty()) own.dump_ir = options.dump_ir / std::to_string(position);
-    try {
-      kernels[position] = compile_source(sources[position], own);
-    } catch (const Error& error) {
-      fail("description {}: {}", position, error.what());
-    }
+    kernels[position] = blaming(fmt::format("description {}", position),
+                                [&] { return compile_source(sources[position], own); });
   };
   parallel_for(sources.size(), compile_one, [&](size_t done) {
     if (options.progress) options.progress({"compiling kernels", done, sources.size()});

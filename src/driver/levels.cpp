@@ -46,13 +46,13 @@ std::vector<Target> named_levels(const CompileOptions& options) {
 std::vector<Target> find_levels(const CompileOptions& options) {
   if (options.ram_limit != 0) fail("--ram-limit is for the arena of --emit c");
   std::vector<Target> levels = named_levels(options);
-  if (options.target == "native" && formats::cpu_has(dot_extension_of(levels.front())))
-    levels.front() = with_dot_extension(levels.front());
   for (Target& level : levels) level = with_options(level, options);
   return levels;
 }
 
 Target with_options(Target target, const CompileOptions& options) {
+  if (options.target == "native" && formats::cpu_has(dot_extension_of(target)))
+    target = with_dot_extension(std::move(target));
   target.allows_winograd = target.allows_winograd && options.winograd;
   if (target.gpu) target.gpu->has_tensor_cores = options.tensor_cores;
   return target;

@@ -1,15 +1,6 @@
 #include "support/dot_product.hpp"
 
-#include <algorithm>
-
 namespace ferrule {
-namespace {
-
-bool has_feature(const Target& target, std::string_view feature) {
-  return std::ranges::count(target.features, feature) > 0;
-}
-
-}  // namespace
 
 LeftTypes left_types_of(const Target& target) {
   const bool is_x86 = target.architecture == Architecture::X86_64 && !target.gpu;
@@ -23,20 +14,18 @@ int terms_per_dot(const Target& target, DType left, bool has_small_weights) {
   return left == (has_small_weights ? types.beside_small_weights : types.usual) ? 4 : 1;
 }
 
-bool has_dot_extension(const Target& target) {
-  return has_feature(target, dot_extension_of(target));
-}
+bool has_dot_extension(const Target& target) { return target.has(dot_extension_of(target)); }
 
 std::string_view dot_extension_of(const Target& target) {
   if (target.gpu) return "";
   if (target.architecture == Architecture::AArch64) return "dotprod";
-  if (has_feature(target, "avx512f")) return "avx512vnni";
-  return has_feature(target, "avx2") ? "avxvnni" : "";
+  if (target.has("avx512f")) return "avx512vnni";
+  return target.has("avx2") ? "avxvnni" : "";
 }
 
 Target with_dot_extension(Target target) {
   const std::string_view feature = dot_extension_of(target);
-  if (!feature.empty() && !has_feature(target, feature)) target.features.emplace_back(feature);
+  if (!feature.empty() && !target.has(feature)) target.features.emplace_back(feature);
   return target;
 }
 

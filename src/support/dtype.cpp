@@ -1,5 +1,6 @@
 #include "support/dtype.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -60,6 +61,13 @@ int width_of(DType type) { return traits(type).bits; }
 std::string_view name_of(DType type) { return traits(type).name; }
 std::string_view short_name_of(DType type) { return traits(type).short_name; }
 DLDataType to_dlpack(DType type) { return {traits(type).code, traits(type).bits, 1}; }
+
+DType dtype_named(std::string_view name) {
+  if (name == "uint1") return DType::Bool;  // As TVM spells it.
+  const auto* found = std::ranges::find(kTraits, name, &Traits::name);
+  if (found == kTraits.end()) fail("the element type '{}' is not supported", name);
+  return static_cast<DType>(found - kTraits.begin());
+}
 
 DType bits_type(DType type) {
   const int doublings = std::countr_zero(static_cast<unsigned>(size_of(type)));

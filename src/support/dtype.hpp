@@ -66,6 +66,9 @@ DType bits_type(DType type);
 /// The name in NumPy or in ml_dtypes, such as "float32". Messages use it.
 std::string_view name_of(DType type);
 
+/// The inverse, for a name that a user gave. Throws Error.
+DType dtype_named(std::string_view name);
+
 /// The name in printed IR, such as "f32".
 std::string_view short_name_of(DType type);
 

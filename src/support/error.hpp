@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <concepts>
 #include <utility>
 
 #include "ferrule/error.hpp"
@@ -13,6 +14,21 @@ namespace ferrule {
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Calls `action`, and puts `subject` before the message of any Error. The subject is text, or a
+/// function that gives the text when it is needed.
+template <class Subject>
+auto blaming(const Subject& subject, const auto& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    if constexpr (std::invocable<Subject>) {
+      fail("{}: {}", subject(), error.what());
+    } else {
+      fail("{}: {}", subject, error.what());
+    }
+  }
 }
 
 /// Reports a bug in Ferrule.

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "runtime/formats/disassembly.hpp"
+#include "runtime/formats/executable_json.hpp"
 #include "runtime/formats/opcodes.hpp"
 #include "runtime/formats/versions.hpp"
 #include "tests/fuzz/fuzz.hpp"

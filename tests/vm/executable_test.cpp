@@ -1,7 +1,9 @@
 #include <random>
 
 #include "runtime/formats/disassembly.hpp"
+#include "runtime/formats/executable_json.hpp"
 #include "runtime/formats/late_bound.hpp"
+#include "tests/harness/random.hpp"
 #include "tests/vm/programs.hpp"
 
 namespace ferrule::test {
@@ -238,7 +240,7 @@ function 1: @main(x, n), 19 registers
 )");
 }
 
-int mutation_rounds() { return std::getenv("FERRULE_TEST_ALL") != nullptr ? 100'000 : 2'000; }
+int mutation_rounds() { return harness::runs_everything() ? 100'000 : 2'000; }
 
 /// Whether it ran to the end. Anything but a result or an Error fails the test.
 bool survives(const std::string& bytes) {

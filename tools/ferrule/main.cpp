@@ -16,7 +16,6 @@
 namespace ferrule::cli {
 namespace {
 
-constexpr int kMaxThreads = 1024;
 constexpr int kMaxRuns = 10'000'000;
 
 void add_shapes(CLI::App* command, std::vector<std::string>& shapes) {
@@ -65,7 +64,7 @@ void add_model(CLI::App* command, ModelArguments& model) {
   add_target(command, model.target);
   command->add_option("--threads", model.threads, "Threads to use (default: every core)")
       ->type_name("N")
-      ->check(CLI::Range(1, kMaxThreads).description(""));
+      ->check(CLI::Range(1, FERRULE_MAX_THREADS).description(""));
   add_limit(command, "--max-call-depth", model.max_call_depth,
             "Calls in progress (default: 250000)");
   add_limit(command, "--max-memory-bytes", model.max_memory_bytes,

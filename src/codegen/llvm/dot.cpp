@@ -13,10 +13,7 @@ constexpr int kLeastLanes = 4;
 
 /// How many sums the target's widest instruction has.
 int most_lanes(const Target& target) {
-  const auto has = [&](std::string_view feature) {
-    return std::ranges::count(target.features, feature) > 0;
-  };
-  return has("avx512bw") ? 16 : (has("avx2") ? 8 : kLeastLanes);
+  return target.has("avx512bw") ? 16 : (target.has("avx2") ? 8 : kLeastLanes);
 }
 
 /// Some lanes of two vectors of one width, which are numbered as if they were joined.

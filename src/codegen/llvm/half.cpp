@@ -1,7 +1,5 @@
 #include "codegen/llvm/half.hpp"
 
-#include <algorithm>
-
 namespace ferrule::llvm_backend {
 namespace {
 
@@ -92,8 +90,7 @@ class Converter {
 
   bool has_instructions() const {
     const Target& target = out_.module().target();
-    return target.architecture == Architecture::AArch64 ||
-           std::ranges::count(target.features, "f16c") > 0;
+    return target.architecture == Architecture::AArch64 || target.has("f16c");
   }
 
   Bits bits_of(ValueRef real, DType integer) const {

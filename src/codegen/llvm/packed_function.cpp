@@ -274,7 +274,8 @@ void define_packed_function(const Module& module, const loops::Function& functio
                             const c_backend::DeviceCode& device_code) {
   PackedFunction packed(module, function, symbol);
   if (!callee) return packed.define(device_code);
-  callee->symbol.empty() ? packed.define_as_counter() : packed.define_as_call(*callee);
+  if (callee->symbol.empty()) return packed.define_as_counter();
+  packed.define_as_call(*callee);
 }
 
 }  // namespace ferrule::llvm_backend

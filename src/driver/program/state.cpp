@@ -4,17 +4,9 @@
 
 #include "graph/builder.hpp"
 #include "graph/sizes.hpp"
-#include "runtime/formats/tensor_type.hpp"
 #include "support/overloaded.hpp"
 
 namespace ferrule::program {
-
-DType dtype_named(const std::string& name) {
-  const std::optional<DLDataType> parsed = formats::parse_dtype(name);
-  const std::optional<DType> dtype = parsed ? from_dlpack(*parsed) : std::nullopt;
-  if (!dtype) fail("the element type '{}' is not supported", name);
-  return *dtype;
-}
 
 Value State::add_value(std::optional<TensorType> type) {
   if (scopes.empty()) fail("a value can be made only while a function is being defined");

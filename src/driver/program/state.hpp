@@ -119,6 +119,4 @@ struct State {
   int scope_count = 0;
 };
 
-DType dtype_named(const std::string& name);
-
 }  // namespace ferrule::program

@@ -74,11 +74,8 @@ class Importer {
     for (const Declaration& input : description_.inputs)
       tensors_.insert_or_assign(input.name, add_argument(graph_, input));
     for (size_t position = 0; position < description_.steps.size(); ++position) {
-      try {
-        add_step(description_.steps[position]);
-      } catch (const Error& error) {
-        fail("{}: {}", describe(description_, position), error.what());
-      }
+      blaming([&] { return describe(description_, position); },
+              [&] { add_step(description_.steps[position]); });
     }
     for (const Declaration& output : description_.outputs) {
       if (!tensors_.contains(output.name)) fail("no op gives the output '{}'", output.name);

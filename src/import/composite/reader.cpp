@@ -151,22 +151,13 @@ Extents read_shape(const Json& list) {
   return shape;
 }
 
-/// Calls `body`, and says what it was reading before any error.
-auto within(const auto& subject, const auto& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    fail("{}: {}", subject(), error.what());
-  }
-}
-
 Declaration read_tensor(const Json& json, const char* list, size_t position) {
   Declaration tensor;
   const auto subject = [&] {
     return tensor.name.empty() ? fmt::format("tensor {} of \"{}\"", position, list)
                                : fmt::format("tensor '{}'", tensor.name);
   };
-  within(subject, [&] {
+  blaming(subject, [&] {
     require_object(json);
     const Json* value = find(json, "value");
     tensor.name = (value != nullptr ? optional_string_at : string_at)(json, "tensor_name");
@@ -223,7 +214,7 @@ Step read_step(const Json& json, size_t position) {
   const auto subject = [&] {
     return fmt::format("op {}{}", position, step.op.empty() ? "" : text(" (", step.op, ")"));
   };
-  within(subject, [&] {
+  blaming(subject, [&] {
     require_object(json);
     step.op = string_at(json, "name");
     step.operands = read_inputs(json);
@@ -234,7 +225,7 @@ Step read_step(const Json& json, size_t position) {
     // Some writers give an op that has none an empty object.
     if (const Json* given = find(json, "attr"); given == nullptr || given->empty()) return;
     const Json& attributes = list_at(json, "attr");
-    within([] { return "an item of \"attr\""; }, [&] { read_attributes(attributes, step); });
+    blaming("an item of \"attr\"", [&] { read_attributes(attributes, step); });
   });
   return step;
 }

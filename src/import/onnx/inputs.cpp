@@ -114,11 +114,7 @@ std::vector<std::pair<std::string, Value>> bind_inputs(Graph& graph, const Model
       if (model.initializers.contains(input.name) && !options.constants.contains(input.name)) {
         continue;
       }
-      try {
-        visit(input);
-      } catch (const Error& error) {
-        fail("input '{}': {}", input.name, error.what());
-      }
+      blaming(fmt::format("input '{}'", input.name), [&] { visit(input); });
     }
   };
 

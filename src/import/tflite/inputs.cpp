@@ -81,11 +81,9 @@ std::vector<Value> bind_inputs(Graph& graph, const Model& model, const ImportOpt
   const bool frees_sizes = has_free_sizes(model, options);
   std::vector<Value> values;
   for (const int index : model.inputs) {
-    try {
-      values.push_back(bind_input(graph, model.tensors[index], options, frees_sizes));
-    } catch (const Error& error) {
-      fail("input '{}': {}", model.tensors[index].name, error.what());
-    }
+    const Tensor& input = model.tensors[index];
+    values.push_back(blaming(fmt::format("input '{}'", input.name),
+                             [&] { return bind_input(graph, input, options, frees_sizes); }));
   }
   return values;
 }

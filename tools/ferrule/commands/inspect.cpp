@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "runtime/formats/disassembly.hpp"
+#include "runtime/formats/executable_json.hpp"
 #include "runtime/formats/message.hpp"
 #include "runtime/formats/model_files.hpp"
 #include "tools/ferrule/commands.hpp"
