@@ -173,7 +173,9 @@ void GpuTest::SetUp() {
   try {
     gpu();
   } catch (const Error& error) {
-    if (type == kDLCUDA) throw;
+    const std::string_view reason = error.what();
+    if (!reason.starts_with("OpenCL is not installed") && !reason.starts_with("OpenCL finds no"))
+      throw;
     GTEST_SKIP() << error.what();
   }
 }

@@ -7,6 +7,7 @@
 #include "graph/print.hpp"
 #include "tests/harness/case_builder.hpp"
 #include "tests/harness/free_sizes.hpp"
+#include "tests/harness/seeded.hpp"
 
 namespace ferrule::harness {
 namespace {
@@ -15,12 +16,8 @@ template <class Example>
 void check(const Example& example, int seed, std::vector<Target> targets = runnable_targets()) {
   if (seeds(2).size() > 1) targets = {targets[seed % targets.size()]};
   for (const Target& target : targets) {
-    if (!find_fault(example, target)) continue;
-    const Example small =
-        shrink(example, [&](const Example& part) { return find_fault(part, target).has_value(); });
-    FAIL() << "FERRULE_TEST_SEED=" << seed << ", on " << describe(target) << '\n'
-           << find_fault(small, target).value_or("the fault comes and goes") << '\n'
-           << to_string(small.graph);
+    expect_no_fault(example, fmt::format("FERRULE_TEST_SEED={}, on {}", seed, describe(target)),
+                    [&](const Example& part) { return find_fault(part, target); });
   }
 }
 
@@ -58,7 +55,6 @@ TEST_P(OtherProcessors, GetCode) {
   }
 }
 
-const testing::PrintToStringParamName kBySeed;
 INSTANTIATE_TEST_SUITE_P(Random, Operations, testing::ValuesIn(seeds(150)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Random, NarrowTypes, testing::ValuesIn(seeds(40)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Random, Networks, testing::ValuesIn(seeds(40)), kBySeed);

@@ -263,7 +263,8 @@ TEST(BytecodeModel, StopsAtItsLimits) {
   EXPECT_REFUSED(endless().load({.max_steps = 1234}).run({}), "1234");
   int questions = 0;
   const auto third_time = [](void* count) { return ++*static_cast<int*>(count) == 3 ? 1 : 0; };
-  EXPECT_THROW(endless().load({.should_stop = third_time, .user = &questions}).run({}), Error);
+  EXPECT_REFUSED(endless().load({.should_stop = third_time, .user = &questions}).run({}),
+                 "interrupted");
   EXPECT_EQ(questions, 3);
 
   BytecodeBuilder recursive({port("x", {"1"})});

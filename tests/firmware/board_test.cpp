@@ -10,6 +10,7 @@
 #include "runtime/formats/params.hpp"
 #include "tests/firmware/c_harness.hpp"
 #include "tests/firmware/int8_networks.hpp"
+#include "tests/harness/seeded.hpp"
 #include "tests/runtime/helpers.hpp"
 
 namespace ferrule::harness {
@@ -110,7 +111,6 @@ TEST_P(KernelsInC, RunUnderTheRuntime) {
           CRT_INCLUDES, kBoard.link_and_run));
 }
 
-const testing::PrintToStringParamName kBySeed;
 INSTANTIATE_TEST_SUITE_P(Board, Operations, testing::ValuesIn(seeds(16)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Board, Networks, testing::ValuesIn(seeds(4)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Board, KernelsInC, testing::ValuesIn(seeds(2)), kBySeed);

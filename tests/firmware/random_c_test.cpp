@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "graph/print.hpp"
 #include "tests/firmware/c_harness.hpp"
 #include "tests/firmware/int8_networks.hpp"
+#include "tests/harness/seeded.hpp"
 
 namespace ferrule::harness {
 namespace {
@@ -21,15 +21,12 @@ constexpr std::array kHosts{Machine{"c", Where::Host}, Machine{"cortex-m4", Wher
                             Machine{"cortex-m55", Where::Host}};
 
 void check(const Case& example, Machine machine, bool takes_least_ram) {
-  const auto fault = [&](const Case& part) {
+  const std::string setting =
+      fmt::format("{}{}{}", machine.target, machine.where == Where::Host ? " on the host" : "",
+                  takes_least_ram ? ", in the least RAM" : "");
+  expect_no_fault(example, setting, [&](const Case& part) {
     return find_fault_in_c(part, machine.target, machine.where, takes_least_ram);
-  };
-  if (!fault(example)) return;
-  const Case small = shrink(example, [&](const Case& part) { return fault(part).has_value(); });
-  FAIL() << machine.target << (machine.where == Where::Host ? " on the host" : "")
-         << (takes_least_ram ? ", in the least RAM\n" : "\n")
-         << fault(small).value_or("the fault comes and goes") << '\n'
-         << to_string(small.graph);
+  });
 }
 
 /// Seeds take turns with the machines, and with the limit.
@@ -65,7 +62,6 @@ TEST_P(FloatNetworks, MatchTheEvaluator) {
   check_somewhere(random_network(GetParam()), GetParam());
 }
 
-const testing::PrintToStringParamName kBySeed;
 INSTANTIATE_TEST_SUITE_P(C, Int8Networks, testing::ValuesIn(seeds(4)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(C, IntegerSums, testing::ValuesIn(seeds(3)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(C, AnyOperations, testing::ValuesIn(seeds(9)), kBySeed);

@@ -1,8 +1,8 @@
 // The differential harness's random graphs, through OpenCL.
 #include <gtest/gtest.h>
 
-#include "graph/print.hpp"
 #include "tests/gpu/examples.hpp"
+#include "tests/harness/seeded.hpp"
 
 namespace ferrule::harness {
 namespace {
@@ -10,12 +10,8 @@ namespace {
 template <class Example>
 void check(const Example& example, int seed) {
   const Target target = gpu_target("opencl", seed % 2 == 0 ? 1 : Gpu().processors);
-  if (!find_fault(example, target)) return;
-  const Example small =
-      shrink(example, [&](const Example& part) { return find_fault(part, target).has_value(); });
-  FAIL() << "FERRULE_TEST_SEED=" << seed << '\n'
-         << find_fault(small, target).value_or("the fault comes and goes") << '\n'
-         << to_string(small.graph);
+  expect_no_fault(example, fmt::format("FERRULE_TEST_SEED={}", seed),
+                  [&](const Example& part) { return find_fault(part, target); });
 }
 
 class Operations : public testing::TestWithParam<int> {};
@@ -26,7 +22,6 @@ TEST_P(Operations, MatchTheEvaluator) { check(random_operations(GetParam()), Get
 TEST_P(Networks, MatchTheEvaluator) { check(random_network(GetParam()), GetParam()); }
 TEST_P(FreeSizes, MatchTheEvaluator) { check(random_free_sizes(GetParam()), GetParam()); }
 
-const testing::PrintToStringParamName kBySeed;
 INSTANTIATE_TEST_SUITE_P(Random, Operations, testing::ValuesIn(seeds(16)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Random, Networks, testing::ValuesIn(seeds(4)), kBySeed);
 INSTANTIATE_TEST_SUITE_P(Random, FreeSizes, testing::ValuesIn(seeds(6)), kBySeed);

@@ -102,6 +102,7 @@ TEST(Schedules, SoftmaxAndNormsAreOneGrid) {
 
 TEST(Schedules, AShortRowIsLoadedOnce) {
   const std::string loops = expect(case_of({{4, 128}}, last_softmax), "reduce");
+  ASSERT_NE(loops.find("= in0["), std::string::npos);
   EXPECT_EQ(loops.find("= in0["), loops.rfind("= in0["));
 }
 

@@ -1,4 +1,4 @@
-// The builder and the evaluator together, against values worked out by hand.
+// The builder and the evaluator together, against values that are written out here.
 #include "graph/evaluate.hpp"
 
 #include <gmock/gmock.h>

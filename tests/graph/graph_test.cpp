@@ -5,16 +5,13 @@
 #include "graph/known_values.hpp"
 #include "graph/print.hpp"
 #include "graph/verify.hpp"
+#include "tests/harness/errors.hpp"
 
 namespace ferrule {
 namespace {
 
 using enum DType;
 using testing::HasSubstr;
-using testing::ThrowsMessage;
-
-#define EXPECT_ERROR(statement, message) \
-  EXPECT_THAT([&] { statement; }, ThrowsMessage<Error>(HasSubstr(message)))
 
 class Graphs : public testing::Test {
  protected:
@@ -46,23 +43,24 @@ class Graphs : public testing::Test {
 
 TEST_F(Graphs, ErrorsNameTheShapesAndTypes) {
   const Value x = input({n, 3});
-  EXPECT_ERROR(x + input({4}), "the shapes [n, 3] and [4] cannot be broadcast");
-  EXPECT_ERROR(x + input({3}, I32), "float32 and int32");
-  EXPECT_ERROR(broadcast_to(x, {n, 2}), "cannot be broadcast to [n, 2]");
-  EXPECT_ERROR(reshape(x, {n + 1, 3}), "[n, 3] cannot be reshaped to [n + 1, 3]");
-  EXPECT_ERROR(transpose(x, {0, 0}), "[0, 0] is not an order");
-  EXPECT_ERROR(concat({x, input({n, 2})}, 0), "cannot be joined along axis 0");
-  EXPECT_ERROR(concat({x, input({3})}, 1), "cannot be joined along axis 1");
-  EXPECT_ERROR(take(x, x, 0), "must be integers");
-  EXPECT_ERROR(take(input({0}), input({1}, I64), 0), "no element can be taken");
-  EXPECT_ERROR(reduce(Op::Add, x, {2}, true), "there is no axis 2");
-  EXPECT_ERROR(reduce(Op::Add, x, {1, 1}, true), "listed twice");
-  EXPECT_ERROR(matmul(x, input({2, n})), "[n, 3] and [2, n] cannot be multiplied");
-  EXPECT_ERROR(convolve(input({1, 3, 8}), input({2, 4, 1}), {{8}}),
-               "the input has 3 channels but the weights expect 4");
-  EXPECT_ERROR(convolve(input({1, 4, 8}), input({3, 2, 1}), {{8}}, 2), "3 filters cannot be split");
-  EXPECT_ERROR(pad(input({2}), {-3}, {0}, Scalar()), "negative");
-  EXPECT_ERROR(input({1 << 20, 1 << 20}), "over the limit");
+  EXPECT_REFUSED(x + input({4}), "the shapes [n, 3] and [4] cannot be broadcast");
+  EXPECT_REFUSED(x + input({3}, I32), "float32 and int32");
+  EXPECT_REFUSED(broadcast_to(x, {n, 2}), "cannot be broadcast to [n, 2]");
+  EXPECT_REFUSED(reshape(x, {n + 1, 3}), "[n, 3] cannot be reshaped to [n + 1, 3]");
+  EXPECT_REFUSED(transpose(x, {0, 0}), "[0, 0] is not an order");
+  EXPECT_REFUSED(concat({x, input({n, 2})}, 0), "cannot be joined along axis 0");
+  EXPECT_REFUSED(concat({x, input({3})}, 1), "cannot be joined along axis 1");
+  EXPECT_REFUSED(take(x, x, 0), "must be integers");
+  EXPECT_REFUSED(take(input({0}), input({1}, I64), 0), "no element can be taken");
+  EXPECT_REFUSED(reduce(Op::Add, x, {2}, true), "there is no axis 2");
+  EXPECT_REFUSED(reduce(Op::Add, x, {1, 1}, true), "listed twice");
+  EXPECT_REFUSED(matmul(x, input({2, n})), "[n, 3] and [2, n] cannot be multiplied");
+  EXPECT_REFUSED(convolve(input({1, 3, 8}), input({2, 4, 1}), {{8}}),
+                 "the input has 3 channels but the weights expect 4");
+  EXPECT_REFUSED(convolve(input({1, 4, 8}), input({3, 2, 1}), {{8}}, 2),
+                 "3 filters cannot be split");
+  EXPECT_REFUSED(pad(input({2}), {-3}, {0}, Scalar()), "negative");
+  EXPECT_REFUSED(input({1 << 20, 1 << 20}), "over the limit");
 }
 
 TEST_F(Graphs, ViewsThatChangeNothingAddNoNode) {

@@ -1,4 +1,5 @@
 ferrule_test(program Ferrule::compiler Ferrule::runtime)
+target_include_directories(program_test PRIVATE ${FERRULE_ROOT})
 
 # tests/python/test_programs.py runs what this writes.
 add_executable(write_programs writer/main.cpp)

@@ -3,15 +3,12 @@
 
 #include "ferrule/program.hpp"
 #include "ferrule/vm.hpp"
+#include "tests/harness/errors.hpp"
 
 namespace ferrule::program {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
-
-#define EXPECT_ERROR(statement, text) \
-  EXPECT_THAT([&] { statement; }, testing::ThrowsMessage<Error>(HasSubstr(text)))
 
 template <class T>
 vm::Value tensor(std::vector<int64_t> shape, std::vector<T> elements) {
@@ -62,7 +59,7 @@ TEST_F(Programs, RunawayRecursionStopsAndTheMachineStillRuns) {
         equal(n[0], 0), [&] { return n[0]; }, [&] { return program.call(count, {n[0] - 1}) + 2; });
   });
   const vm::VirtualMachine vm = machine();
-  EXPECT_ERROR(vm.run({number(-1)}), "max_call_depth");
+  EXPECT_REFUSED(vm.run({number(-1)}), "max_call_depth");
   EXPECT_THAT(elements<int64_t>(vm.run({number(21)})), ElementsAre(42));
 }
 
@@ -84,7 +81,7 @@ TEST_F(Programs, AMatchWithNoCaseForTheTagFails) {
   });
   const vm::VirtualMachine vm = machine();
   EXPECT_THAT(elements<int64_t>(vm.run({vm::Value::adt(-7, {number(3)})})), ElementsAre(3));
-  EXPECT_THROW(vm.run({vm::Value::adt(1, {})}), Error);
+  EXPECT_REFUSED(vm.run({vm::Value::adt(1, {})}), "no clause of a match applies");
 }
 
 TEST_F(Programs, ANamedSizeIsOneSize) {
@@ -92,7 +89,7 @@ TEST_F(Programs, ANamedSizeIsOneSize) {
   const vm::VirtualMachine vm = machine();
   const vm::Value pair = tensor<float>({2}, {2, 3});
   EXPECT_THAT(elements<float>(vm.run({pair, pair})), ElementsAre(4, 9));
-  EXPECT_ERROR(vm.run({pair, tensor<float>({1}, {2})}), "does not have the shape [n]");
+  EXPECT_REFUSED(vm.run({pair, tensor<float>({1}, {2})}), "does not have the shape [n]");
 }
 
 TEST_F(Programs, TensorOperationsInARowAreFused) {
@@ -125,34 +122,34 @@ TEST_F(Programs, TensorOperationsRunOnATargetsGpu) {
   const vm::Value x = tensor<float>({2}, {8, 16});
   const std::vector<Tensor> results = Model::load_bytes(compiled.library).run({x.view()});
   EXPECT_THAT(results[0].elements<float>(), ElementsAre(1, 2));
-  EXPECT_ERROR(program.compile({.target = "opencl", .placement = {{"*", "cpu"}}}),
-               "no named nodes");
+  EXPECT_REFUSED(program.compile({.target = "opencl", .placement = {{"*", "cpu"}}}),
+                 "no named nodes");
 }
 
 TEST_F(Programs, MisuseIsNamed) {
-  EXPECT_ERROR(program.compile(), "no functions");
-  EXPECT_ERROR(program.scalar("int32", 1), "only while a function is being defined");
-  EXPECT_ERROR(program.declare("f", {{"x", Type{"float7"}}}), "'float7' is not supported");
-  EXPECT_ERROR(program.declare("f", {{"x"}, {"x"}}), "two parameters called 'x'");
+  EXPECT_REFUSED(program.compile(), "no functions");
+  EXPECT_REFUSED(program.scalar("int32", 1), "only while a function is being defined");
+  EXPECT_REFUSED(program.declare("f", {{"x", Type{"float7"}}}), "'float7' is not supported");
+  EXPECT_REFUSED(program.declare("f", {{"x"}, {"x"}}), "two parameters called 'x'");
   const Function f = program.declare("f", {{"x", vector}, {"any"}}, integer);
-  EXPECT_ERROR(program.declare("f", {}), "declared twice");
-  EXPECT_ERROR(program.compile(), "'f' is declared but not defined");
-  EXPECT_ERROR(program.define(f, [](const Values& v) { return v[0]; }),
-               "the result of 'f' must be int64 [], but is float32 [n]");
+  EXPECT_REFUSED(program.declare("f", {}), "declared twice");
+  EXPECT_REFUSED(program.compile(), "'f' is declared but not defined");
+  EXPECT_REFUSED(program.define(f, [](const Values& v) { return v[0]; }),
+                 "the result of 'f' must be int64 [], but is float32 [n]");
 
   program.define(f, [&](const Values& v) {
     const Value one = program.scalar("int64", 1);
-    EXPECT_ERROR(program.call(f, {v[0]}), "takes 2 arguments, not 1");
-    EXPECT_ERROR(program.call(f, {one, one}), "the argument 'x' of 'f' must be float32 [n]");
-    EXPECT_ERROR(v[1] + 1, "give it one with as()");
-    EXPECT_ERROR(v[0] + one, "float32 and int64");
-    EXPECT_ERROR(program.field(v[0], 0), "a tensor has no fields");
-    EXPECT_ERROR(program.branch(one, {}, {}), "must be a bool tensor");
-    EXPECT_ERROR(Builder().construct(0, v), "does not belong to this program");
+    EXPECT_REFUSED(program.call(f, {v[0]}), "takes 2 arguments, not 1");
+    EXPECT_REFUSED(program.call(f, {one, one}), "the argument 'x' of 'f' must be float32 [n]");
+    EXPECT_REFUSED(v[1] + 1, "give it one with as()");
+    EXPECT_REFUSED(v[0] + one, "float32 and int64");
+    EXPECT_REFUSED(program.field(v[0], 0), "a tensor has no fields");
+    EXPECT_REFUSED(program.branch(one, {}, {}), "must be a bool tensor");
+    EXPECT_REFUSED(Builder().construct(0, v), "does not belong to this program");
     Value inner;
     const Value result =
         program.branch(equal(one, 1), [&] { return inner = one + 1; }, [&] { return one; });
-    EXPECT_ERROR(inner + 1, "outside the function or the arm that made it");
+    EXPECT_REFUSED(inner + 1, "outside the function or the arm that made it");
     return result;
   });
   EXPECT_THAT(elements<int64_t>(machine().invoke("f", {tensor<float>({0}, {}), number(0)})),

@@ -11,13 +11,13 @@ import subprocess
 import warnings
 from pathlib import Path
 
+import composite_op_cases
 import numpy as np
 import onnx
 import random_descriptions
 import random_models
 import random_programs
 import sample_models
-import test_composite_operators
 import tflite_cases
 import tflite_models
 from descriptions import single
@@ -174,7 +174,7 @@ def for_tflite(_folder, pick):
 
 @seeds
 def for_composite(_folder, pick):
-    for name, operands, expected, attributes in pick(test_composite_operators.CASES):
+    for name, operands, expected, attributes in pick(composite_op_cases.CASES):
         yield json.dumps(single(name, operands, expected, **attributes)[0]).encode()
     for seed in pick(range(50)):
         yield json.dumps(random_descriptions.Writer(seed, 1, 1000).description()).encode()

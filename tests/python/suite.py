@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 import ferrule
 
 ROOT = Path(__file__).parents[2]
@@ -10,3 +12,7 @@ SHARED = ROOT.parent / "shared"  # Tests that read it skip where it is absent.
 BUILD = Path(ferrule.__file__).parents[2]
 
 EVERYTHING = os.environ.get("FERRULE_TEST_ALL") == "1"
+
+limits_memory = pytest.mark.skipif(
+    BUILD.name == "sanitizers", reason="a sanitizer's shadow memory is over any limit"
+)

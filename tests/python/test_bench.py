@@ -110,3 +110,26 @@ print(run(dict(a=np.full((2, 3), 5, "f"), b=np.ones((2, 3), "f")))[0].sum())
 print([name for name, module in sys.modules.items() if module and "telemetry" in name])
 """
     assert execute(sys.executable, "-c", script, cwd=BENCH).stdout == "24.0\n[]\n"
+
+
+def test_the_benchmark_of_code_size(execute):
+    output = execute(sys.executable, BENCH / "run.py", "--suites=size").stdout
+    assert len(re.findall(r"\| +[\d,]+ bytes", output)) == 3
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_dynamic_models(execute):
+    options = ["--suites=dynamic", "--threads=2", "--seconds=0.01", "--calls=20"]
+    output = execute(sys.executable, BENCH / "run.py", *options).stdout
+    assert "| LSTM   |     3 |    250 |" in output
+    assert "MiniLM's time over its static build's" in output
+
+
+@pytest.mark.slow
+def test_the_benchmark(execute):
+    options = ["--suites=vision", "--models=resnet18", "--seconds=0.1"]
+    options += ["--exporters", "torchscript", "dynamo"]
+    output = execute(sys.executable, BENCH / "run.py", *options).stdout
+    assert "| resnet18, torchscript " in output
+    assert "| resnet18, dynamo " in output
+    assert "Speed on 2 threads, geometric mean" in output

@@ -121,7 +121,8 @@ def test_the_machine_checks_the_shapes_of_arguments(tmp_path):
     machine = tvm.VirtualMachine(tvm.Executable(tvm.load_module(tmp_path / "model.so")), tvm.cpu())
     with pytest.raises(ferrule.Error, match=r"input 'b' does not have the shape \[n, 2\]"):
         machine.run(floats(3, 2), floats(1, 2))
-    np.testing.assert_array_equal(machine.run(floats(3, 2), floats(3, 2)).numpy(), 0)
+    a, b = floats(3, 2), floats(3, 2, seed=1)
+    np.testing.assert_array_equal(machine.run(a, b).numpy(), a - b)
 
 
 def test_the_machine_checks_an_argument_that_is_only_reshaped():

@@ -78,8 +78,9 @@ def test_a_streamed_output_may_have_any_alignment(shape):
     attrs = {name: 1 for name in choices if "stream" in name}
     assert "stream " not in ferrule.lower_kernel(source, "x86-64-v3")
     assert "stream " in ferrule.lower_kernel(source, "x86-64-v3", attrs)
-    native = attrs if attrs.keys() <= ferrule.lower_kernel(source, tuning=True).keys() else {}
-    kernel = ferrule.compile_kernel(source, attrs=native)
+    if not attrs.keys() <= ferrule.lower_kernel(source, tuning=True).keys():
+        pytest.skip("this CPU has no stores that stream")
+    kernel = ferrule.compile_kernel(source, attrs=attrs)
     for offset in (0, 4, 16, 32):
         out, margins = at_offset(np.zeros_like(x), offset)
         kernel.run([x, column], [out])

@@ -166,7 +166,7 @@ def folder(tmp_path_factory):
         if "NVRTC" not in str(error):
             raise
         pytest.skip(str(error))
-    result = tmp_path_factory.mktemp("cuda")
+    result = tmp_path_factory.mktemp("streams")
     kernel.save(result / "kernel.so")
     return result
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from embedded import Micro, MicroError, run_on_crt, run_on_micro
 from tvm_cases import GRAPHS, STORE, check_arrays, each_of, inputs_of, needs_cases
-from tvm_files import KERNELS
+from tvm_files import KERNELS, crt_registry
 
 # These need what only their own libraries hold, or a function of the full runtime.
 CANNOT_RUN = ("graph_linked_params", "graph_extern_call")
@@ -39,8 +39,8 @@ def test_micro_gives_tvms_result(folder, library, built):
 
 @fixtures()
 def test_micro_parses_every_graph(folder, built):
-    with Micro(folder, built / "variables.so") as model:
-        assert model.executor is not None
+    with Micro(folder, built / "variables.so"):
+        pass  # It raises if the graph is refused.
 
 
 def test_micro_names_a_function_that_it_lacks(built):
@@ -56,15 +56,6 @@ def test_crt_gives_tvms_result(folder, built, tmp_path):
     nodes = json.loads((folder / "graph.json").read_text())["nodes"]
     called = {node["attrs"]["func_name"] for node in nodes if node["op"] == "tvm_op"}
     kernels = sorted(called - {"__nop", "__copy"})
-    count = len(kernels).to_bytes(1 if folder.parent.name == "fixtures" else 2, "little")
-    names = count + b"".join(name.encode() + b"\0" for name in kernels) + b"\0"
-    (tmp_path / "registry.c").write_text(f"""
-        #include <ferrule/crt.h>
-        int {", ".join(f"{name}()" for name in kernels)};
-        static const char names[] = {{{", ".join(map(str, names))}}};
-        static const TVMBackendPackedCFunc functions[] = {{{", ".join(kernels)}}};
-        static const TVMFuncRegistry registry = {{names, functions}};
-        static const TVMModule module = {{&registry}};
-        const TVMModule* TVMSystemLibEntryPoint(void) {{ return &module; }}
-    """)
+    count_bytes = 1 if folder.parent.name == "fixtures" else 2
+    (tmp_path / "registry.c").write_text(crt_registry(count_bytes, kernels))
     check_arrays(run_on_crt(tmp_path, inputs_of(folder), "registry.c", built / "by_name.o"), folder)

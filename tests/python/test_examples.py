@@ -52,11 +52,6 @@ def test_the_standalone_runtime(execute, cli, root, tmp_path):
         assert output.stdout.startswith(f"It is a {label} ")
 
 
-def test_the_benchmark_of_code_size(execute, root):
-    output = execute(sys.executable, root / "bench" / "run.py", "--suites=size").stdout
-    assert len(re.findall(r"\| +[\d,]+ bytes", output)) == 3
-
-
 def test_the_back_end_in_cpp(execute, root, tmp_path):
     digits = root / "examples" / "digits"
     output = execute("conv_backend", digits / "digits.onnx", tmp_path / "digits.so").stdout
@@ -106,21 +101,3 @@ def test_speech_detection(execute, root, rate):
     spans = re.findall(r"([\d.]+) to +([\d.]+) s +speech", output.stdout)
     heard = [any(float(a) <= at < float(b) for a, b in spans) for at in (0.5, 1.5, 3.7, 5, 6.8)]
     assert heard == [False, True, False, True, False]
-
-
-@pytest.mark.slow
-def test_the_benchmark_of_dynamic_models(execute, root):
-    options = ["--suites=dynamic", "--threads=2", "--seconds=0.01", "--calls=20"]
-    output = execute(sys.executable, root / "bench" / "run.py", *options).stdout
-    assert "| LSTM   |     3 |    250 |" in output
-    assert "MiniLM's time over its static build's" in output
-
-
-@pytest.mark.slow
-def test_the_benchmark(execute, root):
-    options = ["--suites=vision", "--models=resnet18", "--seconds=0.1"]
-    options += ["--exporters", "torchscript", "dynamo"]
-    output = execute(sys.executable, root / "bench" / "run.py", *options).stdout
-    assert "| resnet18, torchscript " in output
-    assert "| resnet18, dynamo " in output
-    assert "Speed on 2 threads, geometric mean" in output

@@ -43,8 +43,8 @@ def test_every_kind_of_file(cli, files, name, kind, text):
 @pytest.mark.parametrize("name", ["block.so", "tvm/graph.json", "tvm/params.bin", "block.onnx"])
 def test_a_cut_file_is_named(cli_error, files, tmp_path, name):
     data = (files / name).read_bytes()
-    (tmp_path / "damaged").write_bytes(data[: len(data) // 2])
-    assert "damaged" in cli_error("inspect", tmp_path / "damaged")
+    (tmp_path / "halved").write_bytes(data[: len(data) // 2])
+    assert "halved" in cli_error("inspect", tmp_path / "halved")
 
 
 def test_a_source_that_cannot_be_compiled(cli, tmp_path):
@@ -101,4 +101,4 @@ def test_files_that_tvm_wrote(cli, root, tmp_path):
         text = cli("inspect", folder / "graph.json", "--svg", tmp_path / "graph.svg")
         assert all(graph["nodes"][node]["name"] in text for node in graph["arg_nodes"])
         assert ElementTree.parse(tmp_path / "graph.svg").findall(f"{SVG}g")
-        assert "params" in cli("inspect", folder / "params.bin")
+        assert "a params file" in cli("inspect", folder / "params.bin")

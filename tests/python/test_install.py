@@ -50,6 +50,7 @@ def test_the_compiler_exports_only_its_headers(execute, root, build):
     symbols = {line.partition("(")[0] for line in listing.stdout.splitlines()}
     program = {symbol for symbol in symbols if symbol.startswith("ferrule::program::")}
     header = (root / "include" / "ferrule" / "program.hpp").read_text()
+    assert program
     assert all(f"{symbol.rpartition('::')[2]}(" in header for symbol in program)
     assert {symbol for symbol in symbols - program if not symbol.endswith("Error")} == {
         "ferrule::compile",
@@ -73,7 +74,7 @@ def test_the_other_libraries_export_only_their_entry_points(execute, root, build
 
     headers = "".join(path.read_text() for path in (root / "include" / "ferrule").rglob("*.h"))
     declared = set(re.findall(r"\b((?:ferrule_|TVM|Micro)\w+)\(", headers))
-    assert exports(build / "lib" / "libferrule_runtime.so") <= declared
+    assert {"ferrule_model_load"} < exports(build / "lib" / "libferrule_runtime.so") <= declared
     # The rest is what TVM's kernels import, from the runtime that loads them.
     assert exports(build / "lib" / "libferrule_micro.so") - declared == {
         *("TVMBackendGetFuncFromEnv", "TVMBackendRegisterSystemLibSymbol", "TVMFuncCall"),

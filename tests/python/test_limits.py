@@ -2,12 +2,12 @@
 
 import limits
 import pytest
+from suite import limits_memory
 
 
+@limits_memory
 @pytest.mark.parametrize("name", limits.EXCESSES)
-def test_a_file_past_a_limit(build, tmp_path, name):
-    if build.name == "sanitizers":
-        pytest.skip("a sanitizer's shadow memory is over any limit")
+def test_a_file_past_a_limit(tmp_path, name):
     excess, path = limits.EXCESSES[name], tmp_path / "file"
     excess.write(path)
     cost = limits.cost_of(excess.verb, path, limits.MEMORY_CAP)
@@ -25,9 +25,8 @@ def test_the_files_that_measure_growth_are_sound(cli, tmp_path, name):
     assert cli(verb, tmp_path / "file", *(["-o", tmp_path / "out"] if verb == "compile" else []))
 
 
-def test_json_that_outgrows_memory_is_an_error(build, tmp_path):
-    if build.name == "sanitizers":
-        pytest.skip("a sanitizer's shadow memory is over any limit")
+@limits_memory
+def test_json_that_outgrows_memory_is_an_error(tmp_path):
     (tmp_path / "file").write_bytes(b'{"nodes":[' + b"{}," * 4 * 10**6 + b"{}]}")
     cost = limits.cost_of("inspect", tmp_path / "file", 160 << 20)
     assert (cost.status, cost.message) == (1, "error: out of memory\n")

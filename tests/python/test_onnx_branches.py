@@ -159,7 +159,8 @@ def test_a_branch_that_cannot_run_fails_only_when_taken(after):
     message = run_failure(compiled, [YES, floats(4)])
     assert "node 'choice': its condition is true, and that branch cannot run" in message
     assert "node 'bad' (Reshape): a tensor of shape [4] cannot be reshaped to [5]" in message
-    assert_same([abs(compiled.run([NO, f32([1, -2, 3, 0])])[0])], [f32([1, 2, 3, 0])])
+    sign = -1 if "Neg" in after else 1
+    assert_same(compiled.run([NO, f32([1, -2, 3, -4])]), [sign * f32([1, 2, 3, 4])])
 
 
 def test_a_rank_that_what_follows_cannot_take():

@@ -6,8 +6,6 @@ from onnx_models import assert_agrees, assert_same, f32, floats, i64, parse, ref
 
 import ferrule
 
-YES, NO = np.array(True), np.array(False)
-
 
 def rows(*counts):
     return [floats(count, 3, seed=i) for i, count in enumerate(counts)]

@@ -87,6 +87,10 @@ def test_a_graph(release, name):
 def test_bytecode(release, name):
     x = floats(5, 32)
     assert_close(ferrule.load(release / name).run({"turns": np.int64(3), "x": x}), [x])
+    # The matrix is the identity, so only a limit shows that the loop turns.
+    limited = ferrule.load(release / name, limits=ferrule.Limits(max_steps=100))
+    with pytest.raises(ferrule.Error, match="max_steps"):
+        limited.run({"turns": np.int64(1000), "x": x})
 
 
 @needs_x86

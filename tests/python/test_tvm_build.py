@@ -182,10 +182,10 @@ def test_bytecode_for_a_version_of_tvm(version, cli, tmp_path):
     assert_close(ferrule.load(folder).run(inputs), expected)
 
 
-@pytest.mark.parametrize("name", ["growing_cache", "repeated_product", "containers", "dense"])
+@pytest.mark.parametrize("name", ["growing_cache", "repeated_product", "dense"])
 def test_no_view_has_an_offset_for_tvm(name):
     executable = tvm.build(getattr(sample_models, name)(), executor="vm", tvm_version="0.14.0")
-    assert set(offsets_of(executable)) <= {0}
+    assert set(offsets_of(executable)) == {0}
 
 
 def test_a_version_is_for_a_folder(cli_error, tmp_path):

@@ -14,24 +14,12 @@
 
 #include "ferrule/runtime.hpp"
 #include "runtime/formats/files.hpp"
+#include "tests/harness/errors.hpp"
 
 namespace ferrule::test {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-/// The message of the ferrule::Error that `body` throws.
-inline std::string error_of(const std::function<void()>& body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-#define EXPECT_REFUSED(statement, message) \
-  EXPECT_THAT(::ferrule::test::error_of([&] { statement; }), ::testing::HasSubstr(message))
 
 class TemporaryFolder {
  public:
