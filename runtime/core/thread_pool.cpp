@@ -21,6 +21,8 @@ constexpr size_t kCacheLineBytes = 64;
 
 /// Longer than the usual gap between two loops, and than the usual wait for the last task.
 constexpr std::chrono::microseconds kSpinTime{200};
+/// About what waking a thread costs. A caller that comes back sooner finds the workers ready.
+constexpr std::chrono::microseconds kLingerTime{30};
 constexpr int kSpinsPerClockReading = 32;
 
 void relax() {
@@ -41,11 +43,11 @@ class alignas(kCacheLineBytes) Signal {
     if (sleepers_ > 0) futex(FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  /// Returns once the value is no longer `seen`. It spins only while `worth_spinning()`.
+  /// Returns once the value is no longer `seen`. It spins for longer while `is_expected()`.
   template <class Predicate>
-  void wait(uint32_t seen, const Predicate& worth_spinning) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (worth_spinning() && std::chrono::steady_clock::now() < deadline) {
+  void wait(uint32_t seen, const Predicate& is_expected) {
+    const auto start = std::chrono::steady_clock::now();
+    while (std::chrono::steady_clock::now() - start < (is_expected() ? kSpinTime : kLingerTime)) {
       for (int spin = 0; spin < kSpinsPerClockReading; ++spin) {
         if (value() != seen) return;
         relax();
