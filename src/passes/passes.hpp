@@ -52,6 +52,10 @@ Graph fold_scales(const Graph& graph);
 /// Divides the product of a softmax and a matrix, in place of the softmax's own elements.
 Graph defer_normalisation(const Graph& graph);
 
+/// Gives each user of dequantised bytes its own copy of the dequantising, so that it is the bytes
+/// that are stored between kernels.
+Graph widen_for_each_user(const Graph& graph);
+
 /// Makes two steps of each reduction that is too long for one thread.
 Graph split_reductions(const Graph& graph);
 

@@ -30,6 +30,26 @@ kernel 1   %7: f32[4, 8] = map %5 * %6
 )");
 }
 
+TEST(Fuse, StoresAResidualAsItsBytes) {
+  TestGraph g;
+  const Value x = g.input("x", {4, 8});
+  const Value bytes = cast(matmul(x, g.weights({8, 8})), DType::U8);
+  const Value residual = cast(bytes, DType::F32) * 0.5;
+  EXPECT_EQ(fused(g.returning({matmul(residual, g.weights({8, 8}, 2)) + residual})), R"(
+stored     %0: f32[4, 8] = input "x"
+stored     %1: f32[8, 8] = constant
+inline     %2: f32[4, 8] = contract [i2 < 8] %0[i0, i2] * %1[i2, i1]
+kernel 0   %3: u8[4, 8] = map u8(%2)
+inline     %4: f32[4, 8] = map f32(%3)
+local      %5: f32[4, 8] = map %4 * 0.5
+stored     %6: f32[8, 8] = constant
+inline     %7: f32[4, 8] = contract [i2 < 8] %5[i0, i2] * %6[i2, i1]
+inline     %8: f32[4, 8] = map f32(%3)
+inline     %9: f32[4, 8] = map %8 * 0.5
+kernel 1   %10: f32[4, 8] = map %7 + %9
+)");
+}
+
 TEST(Fuse, PrefersAnEpilogueToThePoolingThatFollows) {
   TestGraph g;
   const Value x = g.input("x", {4, 8});
