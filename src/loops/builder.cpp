@@ -43,6 +43,11 @@ Temp Builder::apply(Op op, DType result, std::vector<Temp> arguments) {
   return define(result, lanes, op, std::move(arguments));
 }
 
+Temp Builder::multiply_fractions(Temp a, Temp b) {
+  const int lanes = std::max(a.lanes, b.lanes);
+  return define(DType::I32, lanes, MultiplyFractions{}, {broadcast(a, lanes), broadcast(b, lanes)});
+}
+
 Temp Builder::multiply_high(Temp a, Temp b, Temp c) {
   const int lanes = std::max({a.lanes, b.lanes, c.lanes});
   return define(DType::I32, lanes, MultiplyHigh{},

@@ -42,6 +42,7 @@ class Builder {
   }
 
   /// Scalar arguments are broadcast to the width of the others.
+  Temp multiply_fractions(Temp a, Temp b);
   Temp multiply_high(Temp a, Temp b, Temp c);
   Temp saturate(Temp value, int bits) {
     return define(value.dtype, value.lanes, Saturate{bits}, {value});

@@ -66,6 +66,7 @@ class Printer {
           return fmt::format("shuffle({})[{}]", arguments, fmt::join(shuffle.picks, ", "));
         },
         [&](const Dot&) { return fmt::format("dot({})", arguments); },
+        [&](const MultiplyFractions&) { return fmt::format("multiply_fractions({})", arguments); },
         [&](const MultiplyHigh&) { return fmt::format("multiply_high({})", arguments); },
         [&](const Saturate& to) { return fmt::format("saturate{}({})", to.bits, arguments); },
         [&](const Widen& widen) { return fmt::format("widen({}[{}::2])", arguments, widen.first); },

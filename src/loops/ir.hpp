@@ -78,6 +78,11 @@ struct Dot {
   bool operator==(const Dot&) const = default;
 };
 
+/// On a CPU: of int32 a and b, `a * b / 2^31`, with ties rounded up. It wraps.
+struct MultiplyFractions {
+  bool operator==(const MultiplyFractions&) const = default;
+};
+
 /// In firmware: of int32 a, b and c, `c + a * b / 2^32`, with ties rounded up.
 struct MultiplyHigh {
   bool operator==(const MultiplyHigh&) const = default;
@@ -116,8 +121,9 @@ struct MatrixStep {
   bool operator==(const MatrixStep&) const = default;
 };
 
-using Operation = std::variant<Scalar, Op, Register, Index, Load, Mask, Pack, Slice, Shuffle, Dot,
-                               MultiplyHigh, Saturate, Widen, Across, MatrixStep>;
+using Operation =
+    std::variant<Scalar, Op, Register, Index, Load, Mask, Pack, Slice, Shuffle, Dot,
+                 MultiplyFractions, MultiplyHigh, Saturate, Widen, Across, MatrixStep>;
 
 // Statements.
 

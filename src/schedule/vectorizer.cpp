@@ -73,8 +73,8 @@ bool is_constant_along_rows(const expr::Read& read, int first_axis) {
   });
 }
 
-Vectorizer::Vectorizer(const Kernel& kernel, loops::Builder& builder, bool is_in_grid)
-    : builder_(&builder), is_in_grid_(is_in_grid) {
+Vectorizer::Vectorizer(const Kernel& kernel, loops::Builder& builder, Machine machine)
+    : builder_(&builder), machine_(machine) {
   for (const Buffer& buffer : kernel.buffers) held_.push_back(Region::whole(buffer.type.shape));
 }
 
@@ -109,6 +109,10 @@ bool Vectorizer::is_linear(const Expr& value, const Point& point, const Sym& lea
   return linear;
 }
 
+std::optional<Operands> Vectorizer::fractions_of(const Expr& value) const {
+  return machine_ == Machine::Cpu ? match_multiply_high(value) : std::nullopt;
+}
+
 Temp Vectorizer::evaluate(const Expr& value, Point& point) const {
   if (const auto found = point.values.find(value.identity()); found != point.values.end())
     return found->second;
@@ -120,6 +124,15 @@ Temp Vectorizer::evaluate(const Expr& value, Point& point) const {
         return lane_by_lane(value, {point.axes, point.variables, {0, point.lanes.count}});
       },
       [&](Op op) {
+        if (const std::optional<Operands> factors = fractions_of(value)) {
+          // A literal factor is a new node, whose address must not outlive it among the values.
+          const auto factor = [&](const Expr& x) {
+            return x.as<Scalar>() != nullptr ? builder_->literal(*x.as<Scalar>())
+                                             : evaluate(x, point);
+          };
+          const Temp first = factor(factors->first);
+          return builder_->multiply_fractions(first, factor(factors->second));
+        }
         std::vector<Temp> arguments;
         for (const Expr& argument : value.arguments())
           arguments.push_back(evaluate(argument, point));
@@ -318,7 +331,7 @@ Sym Vectorizer::checked_index(Temp index, const Sym& extent, const std::string& 
   const Temp is_inside = builder_->apply(
       Op::Less, DType::Bool, {as_unsigned(index), as_unsigned(builder_->index(extent))});
   builder_->require(is_inside, complaint);
-  if (is_in_grid_)
+  if (machine_ == Machine::Grid)
     index = builder_->apply(Op::Select, DType::I64, {is_inside, index, builder_->index(0)});
   return builder_->bind("pick", index, extent);
 }
@@ -343,7 +356,11 @@ void Vectorizer::store(const Stage& stage, const Point& point, Temp value, bool 
 
 void Vectorizer::evaluate_together(const Expr& value, std::span<Point> points) const {
   if (points.front().values.contains(value.identity())) return;
-  if (value.as<Op>() != nullptr) {
+  if (const std::optional<Operands> factors = fractions_of(value)) {
+    for (const Expr& factor : {factors->first, factors->second}) {
+      if (factor.as<Scalar>() == nullptr) evaluate_together(factor, points);
+    }
+  } else if (value.as<Op>() != nullptr) {
     for (const Expr& argument : value.arguments()) evaluate_together(argument, points);
   }
   for (Point& point : points) evaluate(value, point);

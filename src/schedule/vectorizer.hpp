@@ -8,6 +8,7 @@
 
 #include "loops/builder.hpp"
 #include "loops/region.hpp"
+#include "schedule/patterns.hpp"
 
 namespace ferrule {
 
@@ -70,7 +71,9 @@ bool is_constant_along_rows(const expr::Read& read, int first_axis);
 class Vectorizer {
  public:
   /// In a grid, the code after a failed requirement runs too.
-  Vectorizer(const Kernel& kernel, loops::Builder& builder, bool is_in_grid = false);
+  enum class Machine : uint8_t { Cpu, Grid, Firmware };
+
+  Vectorizer(const Kernel& kernel, loops::Builder& builder, Machine machine = Machine::Cpu);
 
   loops::Builder& builder() const { return *builder_; }
   /// Says which part of a buffer is in memory. At first, all of each is.
@@ -104,6 +107,8 @@ class Vectorizer {
                  const ReadFilter& counts = {}) const;
 
  private:
+  /// The factors of an expression that is one loops::MultiplyFractions.
+  std::optional<Operands> fractions_of(const Expr& value) const;
   void evaluate_together(const Expr& value, std::span<Point> points) const;
   loops::Temp load(const Expr& node, const expr::Read& read, const Point& point) const;
   std::optional<loops::Temp> load_nearby(int buffer, DType dtype, const Sym& position,
@@ -113,7 +118,7 @@ class Vectorizer {
   loops::Temp lane_by_lane(const Expr& node, const Point& point) const;
 
   loops::Builder* builder_;
-  bool is_in_grid_;
+  Machine machine_;
   std::vector<Region> held_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "driver/pipeline.hpp"
 #include "graph/evaluate.hpp"
+#include "graph/fixed_point.hpp"
 #include "graph/layers.hpp"
 #include "graph/print.hpp"
 #include "passes/passes.hpp"
@@ -203,6 +204,44 @@ TEST(Steps, RoundAndComeBackExactly) {
     EXPECT_EQ(compile_and_run(example, targets[seed % targets.size()]),
               evaluate(example.graph, example.inputs))
         << "seed " << seed;
+  }
+}
+
+TEST(Steps, AreRescaledExactlyAtEveryExtreme) {
+  const std::vector<int32_t> extremes{INT32_MIN, INT32_MIN + 1, -(1 << 30), -3, -1, 0, 1,
+                                      3,         1 << 30,       INT32_MAX};
+  std::vector<int32_t> sums;
+  std::vector<int32_t> factors;
+  std::vector<int32_t> shifts;
+  for (const int32_t sum : extremes) {
+    for (const int32_t factor : extremes) {
+      for (const int32_t shift : {0, 1, 2, 30, 31}) {
+        sums.push_back(sum);
+        factors.push_back(factor);
+        shifts.push_back(shift);
+      }
+    }
+  }
+  // The last vector has an odd number of lanes, or an even one.
+  for (const int64_t count : {499, 500}) {
+    CaseBuilder builder(0);
+    std::vector<Value> operands;
+    for (const auto& values : {sums, factors, shifts})
+      operands.push_back(slice(builder.input(Array::of({500}, values)), 0, 0, count));
+    const auto rescaled = [](std::span<const Expr> at) {
+      return shift_rounding(multiply_high(at[0], at[1]), at[2]);
+    };
+    const auto rectified = [&](std::span<const Expr> at) {
+      return greatest(rescaled(at), int32(0));
+    };
+    const auto halved = [](std::span<const Expr> at) {
+      return multiply_high(at[0], int32(1 << 30));
+    };
+    const Case example = builder.finish(
+        {map(operands, rescaled), map(operands, rectified), map({operands[0]}, halved)});
+    for (const Target& target : all_targets())
+      EXPECT_EQ(compile_and_run(example, target), evaluate(example.graph, example.inputs))
+          << describe(target);
   }
 }
 

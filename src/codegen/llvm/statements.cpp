@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "codegen/llvm/dot.hpp"
+#include "codegen/llvm/fractions.hpp"
 #include "support/overloaded.hpp"
 
 namespace ferrule::llvm_backend {
@@ -36,6 +37,9 @@ void StatementEmitter::emit(const loops::Define& define) {
       define.operation, [&](Scalar literal) { return module_.literal(literal, result.lanes); },
       [&](Op op) { return emit_operator(out_, op, result, operands); },
       [&](const loops::Dot&) { return emit_dot(out_, operands, result.lanes); },
+      [&](const loops::MultiplyFractions&) {
+        return multiply_fractions(out_, operands[0].value, operands[1].value, result.lanes);
+      },
       [&](const loops::Register& source) {
         return out_.load(module_.type(source.dtype, source.lanes), registers_.at(source.id));
       },

@@ -22,6 +22,7 @@ constexpr double kMaxTasks = 256;
 constexpr double kMaxTaskCycles = 4 * kTaskCycles;
 /// Reductions of at most this many terms along their last variable are unrolled along it.
 constexpr int64_t kMaxUnrolledTaps = 9;
+constexpr double kOperationsPerCycle = 2;
 /// A core cannot by itself overlap chains of this many operations, each waiting for the last.
 constexpr int kLongChain = 16;
 
@@ -207,14 +208,19 @@ int64_t task_extent(int64_t extent, int64_t wanted, int64_t unit) {
   return std::min(wanted, extent);
 }
 
-double cycles_per_point(const Stage& stage, const Target& target) {
-  constexpr double kOperationsPerCycle = 2;
-  auto operations = static_cast<double>(count_nodes(stage.value) + 1);
-  if (const std::optional<Expr> reduction = reduction_of(stage)) {
-    operations += static_cast<double>(std::max<int64_t>(estimate(terms_per_point(stage)), 1)) *
-                  static_cast<double>(count_nodes(*reduction)) / 2;
-  }
+double epilogue_cycles(const Stage& stage, const Target& target) {
+  const auto operations = static_cast<double>(count_nodes(stage.value) + 1);
   return operations / kOperationsPerCycle / target.lanes(DType::F32);
+}
+
+double cycles_per_point(const Stage& stage, const Target& target) {
+  double operations = 0;
+  if (const std::optional<Expr> reduction = reduction_of(stage)) {
+    operations = static_cast<double>(std::max<int64_t>(estimate(terms_per_point(stage)), 1)) *
+                 static_cast<double>(count_nodes(*reduction)) / 2;
+  }
+  return epilogue_cycles(stage, target) +
+         operations / kOperationsPerCycle / target.lanes(DType::F32);
 }
 
 double cycles_over(const Stage& stage, const Shape& extents, const Target& target) {

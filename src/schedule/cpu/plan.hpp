@@ -147,7 +147,9 @@ int64_t task_extent(int64_t extent, int64_t wanted, int64_t unit);
 
 /// Roughly how many cycles a point of the stage takes.
 double cycles_per_point(const Stage& stage, const Target& target);
-/// The same for a box of points.
+/// The part of those that does not grow with the terms of its reduction.
+double epilogue_cycles(const Stage& stage, const Target& target);
+/// The whole for a box of points.
 double cycles_over(const Stage& stage, const Shape& extents, const Target& target);
 /// A point's cycles, with its share of the stages before it, which most often run inside its tasks.
 double cycles_with_producers(const Kernel& kernel, const Stage& stage, const Target& target);

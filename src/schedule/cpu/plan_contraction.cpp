@@ -292,8 +292,11 @@ Plan plan_outer_products(Kernel& kernel, Factors& factors, int lane_axis, Target
   // Each size of tile would repeat the code for the terms that a free count leaves over.
   // LLVM would regroup a turn's integer additions into a tree, whose partial sums spill.
   plan.unroll = terms_per_point(factors.stage()).is_constant() && !adds_apart ? 4 : 1;
-  const double compute = block_cycles(problem.rows, problem.columns, tile, plan.lanes) *
-                         static_cast<double>(problem.terms * problem.repeats);
+  const double compute = (block_cycles(problem.rows, problem.columns, tile, plan.lanes) *
+                              static_cast<double>(problem.terms) +
+                          epilogue_cycles(factors.stage(), target) *
+                              static_cast<double>(problem.rows * problem.columns)) *
+                         static_cast<double>(problem.repeats);
   if (!is_static(select_items(domain, plan.row_axes))) {
     choose_free_task(plan, domain, problem, target);
   } else if (!is_static(domain) ||

@@ -13,6 +13,7 @@
 #include "schedule/cpu/narrow_groups.hpp"
 #include "schedule/cpu/nest.hpp"
 #include "schedule/cpu/plan.hpp"
+#include "schedule/cpu/roundings.hpp"
 #include "schedule/cpu/sequential.hpp"
 #include "schedule/cpu/streaming.hpp"
 #include "schedule/cpu/teams.hpp"
@@ -46,7 +47,8 @@ class Scheduler {
       return std::move(result_);
     }
     for (Stage& stage : kernel_.stages)
-      stage.value = cheapen_conversions(expand_elementary_functions(stage.value));
+      stage.value =
+          cheapen_roundings(cheapen_conversions(expand_elementary_functions(stage.value)));
     streamed_ = choose_streamed_outputs(kernel_, target_, setting_);
     plan_stages();
     while (recompute_one()) plan_stages();

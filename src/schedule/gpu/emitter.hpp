@@ -17,7 +17,9 @@ using loops::Temp;
 class Emitter {
  public:
   Emitter(const Kernel& kernel, loops::Function& function)
-      : kernel(kernel), vectorizer(kernel, builder, true), function_(function) {}
+      : kernel(kernel),
+        vectorizer(kernel, builder, Vectorizer::Machine::Grid),
+        function_(function) {}
 
   /// Memory that a block's threads share.
   int add_shared(const std::string& name, DType dtype, int64_t count);

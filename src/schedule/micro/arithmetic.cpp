@@ -2,10 +2,10 @@
 
 #include "loops/elementary.hpp"
 #include "loops/value_ranges.hpp"
-#include "schedule/micro/patterns.hpp"
 #include "schedule/micro/ranges.hpp"
 #include "schedule/micro/real_scale.hpp"
 #include "schedule/micro/tables.hpp"
+#include "schedule/patterns.hpp"
 
 namespace ferrule::micro {
 namespace {

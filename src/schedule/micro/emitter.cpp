@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "schedule/leaves.hpp"
-#include "schedule/micro/patterns.hpp"
 #include "schedule/micro/tables.hpp"
+#include "schedule/patterns.hpp"
 
 namespace ferrule::micro {
 namespace {
@@ -175,7 +175,7 @@ void Emitter::hoist_guard(const Expr& value, const Point& point, const Indices& 
 
 Expr Emitter::add_table(Array values, Indices indices) {
   const int buffer = layer.add_weights(std::move(values));
-  vectorizer = Vectorizer(layer.kernel, builder);
+  vectorizer = Vectorizer(layer.kernel, builder, Vectorizer::Machine::Firmware);
   return layer.kernel.read(buffer, std::move(indices));
 }
 

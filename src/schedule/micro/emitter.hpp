@@ -26,7 +26,10 @@ class Emitter {
  public:
   using Temp = loops::Temp;
 
-  Emitter(Layer& layer, Core core) : layer(layer), core(core), vectorizer(layer.kernel, builder) {}
+  Emitter(Layer& layer, Core core)
+      : layer(layer),
+        core(core),
+        vectorizer(layer.kernel, builder, Vectorizer::Machine::Firmware) {}
 
   std::optional<Sum> sum_of(const Stage& stage) const;
   /// The first read of an activation in a value.

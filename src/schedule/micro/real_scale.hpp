@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "schedule/micro/layer.hpp"
-#include "schedule/micro/patterns.hpp"
+#include "schedule/patterns.hpp"
 
 namespace ferrule::micro {
 

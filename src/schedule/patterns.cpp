@@ -1,6 +1,6 @@
-#include "schedule/micro/patterns.hpp"
+#include "schedule/patterns.hpp"
 
-namespace ferrule::micro {
+namespace ferrule {
 namespace {
 
 /// Follows first arguments through these operators.
@@ -91,4 +91,4 @@ std::optional<HighProduct> match_high_product(const Expr& node) {
   return node == product.build() ? std::optional(product) : std::nullopt;
 }
 
-}  // namespace ferrule::micro
+}  // namespace ferrule

@@ -6,7 +6,7 @@
 
 #include "graph/fixed_point.hpp"
 
-namespace ferrule::micro {
+namespace ferrule {
 
 struct Operands {
   Expr first;
@@ -48,4 +48,4 @@ std::optional<HighProduct> match_high_product(const Expr& node);
 /// The value of an integer literal.
 std::optional<int64_t> literal_of(const Expr& node);
 
-}  // namespace ferrule::micro
+}  // namespace ferrule
