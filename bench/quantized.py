@@ -28,6 +28,11 @@ MODELS = [
 MAX_ERROR_RATIO = 1.25
 
 
+def has_vnni() -> bool:
+    """With it, ONNX Runtime's sums are exact as they come, and its option would only slow them."""
+    return bool({"avx_vnni", "avx512_vnni"} & set(Path("/proc/cpuinfo").read_text().split()))
+
+
 def timed(ours: Run, theirs: Run, feed: Feed, seconds: float) -> tuple[float, list[str]]:
     """Ferrule's speed, and the cells that show it."""
     runs = [functools.partial(run, feed) for run in (ours, theirs)]
@@ -58,7 +63,7 @@ def run_onnx(bench: Workbench) -> str:
         cells = []
         for threads in bench.threads:
             ours = engines.open_ferrule(artifact, threads)
-            theirs = engines.open_onnx_runtime(model.source, threads, exact_sums=True)
+            theirs = engines.open_onnx_runtime(model.source, threads, exact_sums=not has_vnni())
             errors = [latency.distance(run(feed)[0], exact) for run in (ours, theirs)]
             if not errors[0] <= errors[1] * MAX_ERROR_RATIO:
                 raise latency.WrongResultError(f"{name}, {form}, has the errors {errors}")
