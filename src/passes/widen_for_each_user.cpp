@@ -27,6 +27,7 @@ std::optional<Value> widen_again(Value x, int steps = kMaxSteps) {
   if (steps == 0 || !is_step(x)) return std::nullopt;
   const std::optional<Value> operand = widen_again(x.operand(0), steps - 1);
   if (!operand) return std::nullopt;
+  x.graph().set_sources(x.node().sources);
   return x.graph().add(x.node().primitive, {*operand}, x.type());
 }
 
@@ -35,11 +36,15 @@ std::optional<Value> widen_again(Value x, int steps = kMaxSteps) {
 Graph widen_for_each_user(const Graph& graph) {
   std::vector<bool> is_taken(graph.size());
   return rewrite(graph, [&](Rewrite step) {
+    // These read their operands from memory, so one copy serves them all.
+    if (is_control(step.node) || is_sequential(step.node) || is_external(step.node))
+      return step.keep();
     for (size_t i = 0; i < step.operands.size(); ++i) {
       Value& operand = step.operands[i];
       if (is_taken[step.node.operands[i]]) operand = widen_again(operand).value_or(operand);
       is_taken[step.node.operands[i]] = true;
     }
+    step.graph.set_sources(step.node.sources);
     return step.keep();
   });
 }

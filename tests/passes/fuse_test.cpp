@@ -50,6 +50,20 @@ kernel 1   %10: f32[4, 8] = map %7 + %9
 )");
 }
 
+TEST(WidenForEachUser, KeepsTheNamesOfWhatItCopies) {
+  TestGraph g;
+  const Value bytes = g.input("x", {8}, DType::U8);
+  g.set_sources({"dequantise"});
+  const Value wide = cast(bytes, DType::F32);
+  g.set_sources({"user"});
+  const Graph result = widen_for_each_user(g.returning({exp(wide), sqrt(wide)}));
+  const Node& first = result[result.outputs()[0].node];
+  const Node& second = result[result.outputs()[1].node];
+  EXPECT_NE(first.operands[0], second.operands[0]);
+  EXPECT_EQ(result[second.operands[0]].sources, std::vector<std::string>{"dequantise"});
+  EXPECT_EQ(second.sources, std::vector<std::string>{"user"});
+}
+
 TEST(Fuse, PrefersAnEpilogueToThePoolingThatFollows) {
   TestGraph g;
   const Value x = g.input("x", {4, 8});

@@ -81,7 +81,7 @@ class SequentialEmitter {
   }
 
   loops::Function& function_;
-  Vectorizer vectorizer_;
+  Vectorizer vectorizer_;  ///< No expression is fused into such a node, so it serves firmware too.
 };
 
 void emit_sort(SequentialEmitter& out, const Sort& sort);
