@@ -22,6 +22,15 @@ nb::list run_on(Runnable& runnable, const Arguments& arguments, GpuCall& call,
   return from_results(std::move(results), outputs, call);
 }
 
+DLDevice to_device(nb::handle value) {
+  if (value.is_none()) return {};
+  const std::string name = to_text(value, "the device");
+  if (name == "cpu") return {kDLCPU, 0};
+  if (!name.starts_with("cuda") && !name.starts_with("opencl"))
+    throw Error(fmt::format("the device must be 'cpu', 'cuda' or 'opencl', not '{}'", name));
+  return to_gpu_device(value);
+}
+
 }  // namespace
 
 Ports ports_of(const std::vector<formats::Port>& ports,
@@ -42,9 +51,7 @@ Ports ports_of(const std::vector<formats::Port>& ports,
 }
 
 LoadOptions to_options(nb::handle threads, nb::handle limits, nb::handle device) {
-  const DLDevice chosen = device.is_none()               ? DLDevice{}
-                          : device.equal(nb::str("cpu")) ? DLDevice{kDLCPU, 0}
-                                                         : to_gpu_device(device);
+  const DLDevice chosen = to_device(device);
   if (limits.is_none()) return {.threads = to_threads(threads), .device = chosen};
   if (!nb::isinstance(limits, nb::module_::import_("ferrule").attr("Limits"))) {
     wrong_type(limits, "limits", "a ferrule.Limits or None");

@@ -150,6 +150,7 @@ def load(
         threads: The threads of one run. None takes all that the process may use.
         limits: What one run of the virtual machine may take.
         device: Which GPU runs a file that was compiled for one, such as "cuda:1" or "opencl:0".
+            Naming one for any other file gives a warning. "cpu" refuses a file that needs a GPU.
 
     Raises:
         Error: The file is missing or damaged, or needs a feature or a GPU that this machine lacks.

@@ -172,6 +172,8 @@ def test_a_model_for_the_cpu_warns_of_a_gpu_that_it_will_not_use(model, tmp_path
     assert_array_equal(on_cpu.run([A, B]), [A - B])
     with pytest.warns(UserWarning, match="runs on the CPU, not on cuda; compile it with a GPU"):
         ferrule.load(tmp_path / "model.so", device="cuda")
+    with pytest.raises(ferrule.Error, match="must be 'cpu', 'cuda' or 'opencl', not 'gpu'"):
+        ferrule.load(tmp_path / "model.so", device="gpu")
 
 
 def test_loading_a_rebuilt_path_gives_the_new_code(model, tmp_path):
