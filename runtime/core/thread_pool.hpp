@@ -13,7 +13,7 @@ class ThreadPool {
   /// `thread` is below threads(), and is 0 for the caller.
   using Task = void (*)(void* data, int task, int thread);
 
-  /// While one of these lives, idle workers spin briefly before they sleep, expecting another loop.
+  /// While one of these lives, idle workers spin for longer, expecting another loop.
   class Run {
    public:
     explicit Run(ThreadPool& pool);
