@@ -170,6 +170,7 @@ def for_tflite(_folder, pick):
     for case, name, dtype in (each.values for each in pick(tflite_cases.CASES)):
         builder = tflite_models.Builder(0, dtype)
         yield builder.serialize(case(builder, name))
+    yield tflite_models.with_misaligned_zero_point(tflite_models.classifier().serialize(), 1)
 
 
 @seeds

@@ -15,6 +15,7 @@ from tflite_models import (
     needs_tiny,
     run_litert,
     schema,
+    with_misaligned_zero_point,
 )
 
 import ferrule
@@ -129,6 +130,15 @@ def test_contents_that_follow_the_flatbuffer():
         ferrule.Error, match="'t1': its 8 bytes start at 4096, but the file has only"
     ):
         ferrule.compile(source[:-1])
+
+
+def test_a_zero_point_that_is_not_aligned():
+    b = Builder(0, "int8")
+    x = b.input([2], encoding=(0.5, 0), values=[1, 9])
+    source = with_misaligned_zero_point(
+        b.serialize(b.op("DEQUANTIZE", [x], b.tensor("float32"))), -3
+    )
+    assert ferrule.compile(source).run(b.feeds)[0].tolist() == [2, 6]
 
 
 def test_a_softmax_over_very_many_equal_elements():

@@ -1,5 +1,6 @@
 """Writes small TFLite models, and compares Ferrule with LiteRT's reference kernels on them."""
 
+import struct
 from dataclasses import dataclass
 
 import flatbuffers
@@ -206,6 +207,15 @@ def classifier(signature=(-1, 8, 8, 3)):
     shares = b.tensor("int8", [1, 5], (1 / 256, -128), name="shares")
     b.graph.outputs = [b.op("SOFTMAX", [logits], shares, beta=1.0).index, logits.index]
     return b
+
+
+def with_misaligned_zero_point(source, zero):
+    """The first tensor's zero point, an int64, is moved to an odd multiple of 4 bytes."""
+    table = schema.Model.GetRootAs(source).Subgraphs(0).Tensors(0).Quantization()._tab
+    field = table.Pos + table.Offset(10)
+    moved = bytearray(source + bytes(-len(source) % 8))
+    struct.pack_into("<I", moved, field, len(moved) - field)
+    return bytes(moved) + struct.pack("<Iq", 1, zero)
 
 
 def run_litert(model, feeds, kernels="BUILTIN_REF"):

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <cstring>
 #include <set>
 
 #include "import/tflite/sparse.hpp"
@@ -65,7 +66,11 @@ class Reader {
   template <class To, class From>
   std::vector<To> copy(const Vector<From>* vector) {
     spend(length(vector));
-    return vector != nullptr ? std::vector<To>(vector->begin(), vector->end()) : std::vector<To>();
+    // The verifier checks the alignment of a vector's length, but not that of wider elements.
+    std::vector<From> elements(length(vector));
+    if (!elements.empty())
+      std::memcpy(elements.data(), vector->Data(), elements.size() * sizeof(From));
+    return {elements.begin(), elements.end()};
   }
 
   std::string copy(const flatbuffers::String* text) {
