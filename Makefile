@@ -43,9 +43,12 @@ demo: $(BUILD)/build.ninja
 	cmake --build --preset $(PRESET) -j $(JOBS) --target ferrule_python
 	$(PYTHON) examples/digits/demo.py
 
+# The sanitizers' build has no Python package, since the interpreter is not built with them.
 test: build
 	ctest --preset $(PRESET) -j $(JOBS)
+ifneq ($(PRESET),sanitizers)
 	$(PYTHON) -m pytest -n $(JOBS) --dist loadfile
+endif
 
 test-all: export FERRULE_TEST_ALL := 1
 test-all: $(VENV)/models.installed test

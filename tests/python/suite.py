@@ -1,9 +1,8 @@
 """Where the tests find things, and how many of their cases they run."""
 
 import os
+import re
 from pathlib import Path
-
-import pytest
 
 import ferrule
 
@@ -13,6 +12,7 @@ BUILD = Path(ferrule.__file__).parents[2]
 
 EVERYTHING = os.environ.get("FERRULE_TEST_ALL") == "1"
 
-limits_memory = pytest.mark.skipif(
-    BUILD.name == "sanitizers", reason="a sanitizer's shadow memory is over any limit"
-)
+
+def blocks(page, language):
+    """The examples on a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)

@@ -2,10 +2,8 @@
 
 import limits
 import pytest
-from suite import limits_memory
 
 
-@limits_memory
 @pytest.mark.parametrize("name", limits.EXCESSES)
 def test_a_file_past_a_limit(tmp_path, name):
     excess, path = limits.EXCESSES[name], tmp_path / "file"
@@ -15,7 +13,7 @@ def test_a_file_past_a_limit(tmp_path, name):
     assert cost.status == 1
     assert cost.message.startswith(f"error: {path}: ")
     assert excess.words in cost.message
-    assert len(cost.message) < 500
+    assert len(cost.message.removeprefix(f"error: {path}: ")) < 500
 
 
 @pytest.mark.parametrize("name", limits.GROWING)
@@ -25,7 +23,6 @@ def test_the_files_that_measure_growth_are_sound(cli, tmp_path, name):
     assert cli(verb, tmp_path / "file", *(["-o", tmp_path / "out"] if verb == "compile" else []))
 
 
-@limits_memory
 def test_json_that_outgrows_memory_is_an_error(tmp_path):
     (tmp_path / "file").write_bytes(b'{"nodes":[' + b"{}," * 4 * 10**6 + b"{}]}")
     cost = limits.cost_of("inspect", tmp_path / "file", 160 << 20)

@@ -27,8 +27,6 @@ def compiled(execute, tmp_path):
         execute("ferrule", "compile", source, "-o", artifact, preexec_fn=limit)
         return ferrule.load(artifact)
 
-    if "sanitizers" in ferrule.__file__:
-        pytest.skip("a sanitizer's shadow memory is over any limit")
     return run
 
 
