@@ -9,10 +9,14 @@ import inspect
 import json
 import pickle
 import re
+import runpy
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import onnx
 import sample_models
@@ -75,9 +79,17 @@ def parameters_of(function):
     ]
 
 
+def modules():
+    yield from (importlib.import_module(f"ferrule{name}") for name in MODULES)
+    # `make test` lacks Ray, so this one is run apart from the package, on a stand-in.
+    with mock.patch.dict(sys.modules, dict.fromkeys(["ray", "ray.data"], mock.Mock())):
+        names = runpy.run_path(Path(ferrule.__file__).with_name("ray.py"), run_name="ferrule.ray")
+    yield SimpleNamespace(**names)
+
+
 def signatures():
     found = {}
-    for module in (importlib.import_module(f"ferrule{name}") for name in MODULES):
+    for module in modules():
         for name in module.__all__:
             value = getattr(module, name)
             members = {name: value}
@@ -114,6 +126,8 @@ def save_files(folder):
             ("levels.so", sample_models.dense(), ["--target", f"{TARGET},x86-64-v3"]),
             ("bytecode.so", loop, []),
             ("cache.so", sample_models.growing_cache(), cache),
+            ("opencl.so", block, ["--target", f"opencl+{TARGET}"]),
+            ("object", block, ["--emit", "object"]),
             ("graph", block, ["--emit", "tvm"]),
             ("bytecode", loop, ["--emit", "tvm"]),
             ("firmware", sample_models.difference(), ["--target", "c"]),

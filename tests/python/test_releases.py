@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import releases
 import sample_models
+from embedded import run_on_crt
 from onnx_models import assert_close, floats, onnx_runtime
 from sample_models import IMAGE, A, B, W
 
@@ -76,10 +77,17 @@ def test_python_takes_every_call_that_it_took(release):
 
 
 @needs_x86
-@pytest.mark.parametrize("name", ["graph.so", "graph"])
+@pytest.mark.parametrize("name", ["graph.so", "graph", "opencl.so"])
 def test_a_graph(release, name):
     expected = onnx_runtime(sample_models.residual_block(), {"image": IMAGE})
     assert_close(ferrule.load(release / name).run([IMAGE]), expected)
+
+
+@needs_x86
+def test_an_object(release, tmp_path):
+    expected = onnx_runtime(sample_models.residual_block(), {"image": IMAGE})
+    folder = shutil.copytree(release / "object", tmp_path / "object")
+    assert_close(run_on_crt(folder, {"image": IMAGE}), expected)
 
 
 @needs_x86
@@ -112,6 +120,18 @@ def test_a_kernel(release, root):
     old, new = ([floats(256, 1024, seed=seed) for seed in range(3)] for _ in range(2))
     expected = ferrule.compile_kernel(root / "examples" / "kernels" / "momentum.json").run(new)
     assert_close([*ferrule.load(release / "kernel.so").run(old), *old], [*expected, *new])
+
+
+@needs_x86
+def test_pickles_that_end_after_their_threads(release):
+    def unpickled(kind, name):
+        made = kind.__new__(kind)
+        made.__setstate__(((release / name).read_bytes(), 1))
+        return made
+
+    x = floats(3, 32)
+    assert_close(unpickled(ferrule.Model, "levels.so").run([x]), [x @ W])
+    assert unpickled(ferrule.Kernel, "kernel.so").device == "cpu"
 
 
 def test_firmware(release, cli, tmp_path):
