@@ -70,6 +70,18 @@ EXCESSES = {
     "ONNX functions that expand to 2⁶⁰ nodes": Excess(
         "compile", lambda: files.onnx_doubling(61), "expand to more than 1000000 nodes"
     ),
+    "ONNX loops that rebuild their bodies, 14 deep": Excess(
+        "compile", lambda: files.onnx_growing_loops(14, 0), "built more than 10000 times"
+    ),
+    "The same loops, around 100 nodes": Excess(
+        "compile", lambda: files.onnx_growing_loops(14, 100), "expand to more than 1000000 nodes"
+    ),
+    "ONNX with 30 ranks that only the run decides": Excess(
+        "compile", lambda: files.onnx_free_ranks(30), "the limit on such nodes is 100"
+    ),
+    "ONNX with an arena of 256 GiB": Excess(
+        "compile", lambda: files.onnx_chain(6, [2**32, 16]), "bytes at once"
+    ),
     "TFLite with 10⁷ tables": Excess(
         "compile", lambda: files.tflite_buffers(10**7), "over 1000000 tensors"
     ),

@@ -88,6 +88,28 @@ def onnx_nested(depth: int) -> bytes:
     return onnx_chain(3) + field(7, graph)
 
 
+def onnx_parsed(text: str) -> bytes:
+    header = '<ir_version: 9, opset_import: ["" : 19]>'
+    return bytes(onnx.parser.parse_model(header + text).SerializeToString())
+
+
+def onnx_growing_loops(depth: int, nodes: int) -> bytes:
+    """Nested loops around some nodes. What each carries grows, so it builds its body twice."""
+    body = " ".join(f"t{i + 1} = Neg(t{i})" for i in range(nodes)) + f" b0 = Neg(t{nodes})"
+    for k in range(depth):
+        turn = f"turn (i, c, a{k}) => (c, e) {{ {body} e = Concat<axis = 0>(a{k}, b{k}) }}"
+        body = f'b{k + 1} = Loop(m, "", t0) <body = {turn}>'
+    return onnx_parsed(f"g (int64 m, float[1] t0) => (b{depth}) {{ {body} }}")
+
+
+def onnx_free_ranks(branches: int) -> bytes:
+    """Ifs whose arms differ in rank."""
+    arms = "then_branch = a () => (t) { t = Neg(x) }, else_branch = b () => (t) { t = Flatten(x) }"
+    ports = ", ".join(f"bool c{i}" for i in range(branches))
+    nodes = " ".join(f"y{i} = If(c{i}) <{arms}>" for i in range(branches))
+    return onnx_parsed(f"g (float[2] x, {ports}) => (y0) {{ {nodes} }}")
+
+
 def onnx_doubling(levels: int, name: str = "") -> bytes:
     """Functions that each call the next one twice."""
     model = onnx.load_model_from_string(onnx_chain(3))
