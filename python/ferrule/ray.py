@@ -1,6 +1,6 @@
 """Runs a compiled model over a Ray Data set. It needs the extra `ferrule[ray]`.
 
-scored = ferrule.ray.predict(ray.data.read_parquet("rows"), "model.so", cpus=4)
+scored = ferrule.ray.predict(ray.data.read_parquet("/data/rows"), "model.so", cpus=4)
 """
 
 from __future__ import annotations

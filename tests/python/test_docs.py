@@ -17,13 +17,16 @@ import sample_models
 import tflite_models
 from onnx import helper
 from sample_models import model_of, tensor
-from suite import ROOT
+from suite import ROOT, blocks
+
+import ferrule
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 
 # Commands that build or copy things. Other tests run those that need no second machine.
 NOT_RUN = ("make ", "cmake ", "scp ", "ssh ")
-# Examples that need a package or a device which `make test` lacks. They are only parsed.
+# Examples that need a package or a device which `make test` lacks. Slow tests run the export
+# from PyTorch and, in test_ray.py, the use of Ray. The rest are only parsed.
 NEEDS = ("torch.", ".cuda()", "ray.", "scored.")
 
 PYTHON_NAMES = """
@@ -61,10 +64,6 @@ extern void* my_stream;
 void use(const std::vector<ferrule::Tensor>&);
 void scale(const DLTensor&, const DLTensor&, double);
 """
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
 def pages_with(language):
@@ -144,6 +143,15 @@ def test_the_python_runs(execute, folder, page):
         statements = map(ast.unparse, ast.parse(block).body)
         code += [each for each in statements if not any(word in each for word in NEEDS)]
     execute(sys.executable, "-c", on_this_machine("\n".join(code)), cwd=folder)
+
+
+@pytest.mark.slow
+def test_the_export_from_pytorch(execute, tmp_path):
+    [export] = [block for block in blocks("docs/python.md", "python") if "onnx.export" in block]
+    program = f"import torch\nmodule = torch.nn.Conv2d(3, 4, 224)\n{export}"
+    execute(sys.executable, "-c", program, cwd=tmp_path)
+    model = ferrule.compile(tmp_path / "resnet50.onnx")
+    assert model.run({"image": np.ones((5, 3, 224, 224), np.float32)})[0].shape == (5, 4, 1, 1)
 
 
 @pytest.mark.parametrize(

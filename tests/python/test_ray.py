@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx_models import floats, parse
+from suite import blocks
 
 import ferrule
 from ferrule._rows import RowMapper
@@ -140,3 +141,17 @@ def test_a_saved_model_and_its_errors(ray, tmp_path):
         ferrule.ray.predict(rows, path, cpus=0.5)
     with pytest.raises(ray.exceptions.RayError, match="needs the column 'absent'"):
         ferrule.ray.predict(rows, doubler("n, 3"), inputs={"x": "absent"}).take_all()
+
+
+@pytest.mark.slow
+def test_the_example_in_the_manual(ray, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pixels = floats(10, 3, 4, 4)
+    ray.data.from_items([{"pixels": each} for each in pixels]).write_parquet(tmp_path / "images")
+    source = parse("g (float[n, 3, 4, 4] image) => (y) { y = Neg(image) }")
+    ferrule.compile(source).save("resnet50.so")
+    [example] = [block for block in blocks("docs/python.md", "python") if "ray.data" in block]
+    exec(example.replace("/data", str(tmp_path)), {"ray": ray, "ferrule": ferrule})
+    scores = ray.data.read_parquet(tmp_path / "scores").take_batch(20)
+    assert len(scores["y"]) == 10
+    np.testing.assert_array_equal(scores["y"], -scores["pixels"], strict=True)
