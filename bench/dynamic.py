@@ -81,14 +81,14 @@ def growth_bytes(subject: Subject, calls: int) -> int:
     model = ferrule.load(subject.artifact)
     batches, lengths = max(SIZES)
     model.run(subject.feed(batches, lengths))
-    sizes = []
-    for _ in range(calls):
+    sizes = np.full(calls, -1)  # Resident from the start, so the readings add nothing.
+    for call in range(calls):
         # Short inputs are the more common, as in real use.
         batch, length = int(random.integers(1, batches + 1)), round(lengths ** random.random())
         model.run(subject.feed(batch, length))
-        sizes.append(memory.own_bytes("VmRSS"))
+        sizes[call] = memory.own_bytes("VmRSS")
     tenth = max(calls // 10, 1)
-    return max(sizes[-tenth:]) - max(sizes[:tenth])
+    return int(sizes[-tenth:].max() - sizes[:tenth].max())
 
 
 def speed_table(results: dict[str, dict[int, list[latency.Comparison]]]) -> str:
