@@ -1,6 +1,7 @@
 #include "runtime/core/memory.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <new>
@@ -12,29 +13,49 @@ namespace {
 
 using formats::align_up;
 
+constexpr size_t kLeastMappedBytes = 128 << 10;
 constexpr size_t kHugePageBytes = 2 << 20;
 /// More than any machine has, and small enough that sums of sizes cannot overflow.
 constexpr size_t kMaxBytes = size_t{1} << 46;
 /// How many scratch blocks a kernel is expected to hold at once.
 constexpr size_t kUsualBlocks = 8;
 
-Memory allocate_aligned(size_t bytes, size_t alignment) {
+std::byte* map_pages(size_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<std::byte*>(pages);
+}
+
+/// Maps a huge page too much, and gives back what lies either side of the aligned part.
+std::byte* map_huge_pages(size_t bytes) {
+  std::byte* wider = map_pages(bytes + kHugePageBytes);
+  const size_t before = -reinterpret_cast<uintptr_t>(wider) % kHugePageBytes;
+  std::byte* start = wider + before;
+  if (before > 0) munmap(wider, before);
+  munmap(start + align_up(bytes, getpagesize()), kHugePageBytes - before);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return start;
+}
+
+}  // namespace
+
+Memory allocate(size_t bytes) {
   void* memory = nullptr;
-  if (bytes > kMaxBytes || posix_memalign(&memory, alignment, std::max<size_t>(bytes, 1)) != 0) {
+  if (bytes > kMaxBytes || posix_memalign(&memory, kAlignment, std::max<size_t>(bytes, 1)) != 0) {
     throw std::bad_alloc();
   }
   return Memory(static_cast<std::byte*>(memory));
 }
 
-}  // namespace
+LastingMemory allocate_lasting(size_t bytes) {
+  if (bytes > kMaxBytes) throw std::bad_alloc();
+  if (bytes < kLeastMappedBytes) return {allocate(bytes).release(), {bytes}};
+  return {bytes < kHugePageBytes ? map_pages(bytes) : map_huge_pages(bytes), {bytes}};
+}
 
-Memory allocate(size_t bytes) { return allocate_aligned(bytes, kAlignment); }
-
-Memory allocate_lasting(size_t bytes) {
-  if (bytes < kHugePageBytes) return allocate(bytes);
-  Memory memory = allocate_aligned(bytes, kHugePageBytes);
-  madvise(memory.get(), bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
-  return memory;
+void FreeLastingMemory::operator()(void* memory) const {
+  if (bytes < kLeastMappedBytes) return FreeMemory()(memory);
+  munmap(memory, bytes);
 }
 
 // The slack is for the padding between blocks.

@@ -19,8 +19,15 @@ using Memory = std::unique_ptr<std::byte, FreeMemory>;
 /// Uninitialised, aligned, and not null even when empty. Throws std::bad_alloc.
 Memory allocate(size_t bytes);
 
-/// The same for memory that many runs reuse: it takes huge pages where they fit.
-Memory allocate_lasting(size_t bytes);
+struct FreeLastingMemory {
+  size_t bytes;  ///< As many as were asked for.
+  void operator()(void* memory) const;
+};
+using LastingMemory = std::unique_ptr<std::byte, FreeLastingMemory>;
+
+/// The same for memory that many runs reuse. A large block is a mapping of its own, with huge pages
+/// where they fit. In malloc's heap, such blocks would leave holes that stay resident and add up.
+LastingMemory allocate_lasting(size_t bytes);
 
 /// One thread's scratch memory. What does not fit comes from the heap, and the stack then grows to
 /// the most that was ever in use, so repeating the same work allocates nothing. It does not grow
@@ -59,7 +66,7 @@ class alignas(kAlignment) ScratchStack {
 
   size_t max_kept_bytes_;
   size_t capacity_;
-  Memory memory_;
+  LastingMemory memory_;
   size_t used_ = 0;
   size_t most_used_ = 0;
   std::vector<Block> blocks_;

@@ -180,7 +180,7 @@ class GraphExecutor::Context {
 
   const Plan& plan_;
   KernelHost host_;
-  Memory arena_;
+  LastingMemory arena_;
   GpuMemory gpu_arena_;
   std::vector<Slot> inputs_;
   std::vector<Slot> outputs_;

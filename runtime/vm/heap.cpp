@@ -37,9 +37,8 @@ std::byte* start_of(Storage* block) {
 }
 
 void free_block(Storage* block) noexcept {
-  std::byte* start = start_of(block);
+  const LastingMemory memory(start_of(block), {block->capacity + sizeof(Storage)});
   block->~Storage();
-  FreeMemory()(start);
 }
 
 }  // namespace

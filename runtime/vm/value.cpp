@@ -95,7 +95,7 @@ Value::~Value() {
 }
 
 Value Value::allocate(const formats::TensorType& type) {
-  const std::shared_ptr<std::byte> memory = allocate_lasting(type.bytes());
+  const std::shared_ptr<std::byte> memory = runtime::allocate(type.bytes());
   return make_tensor(Storage::Origin::Copy, view_of(type, memory.get()), memory);
 }
 

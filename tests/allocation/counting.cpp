@@ -1,6 +1,10 @@
 #include "tests/allocation/counting.hpp"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <cstddef>
 
@@ -33,6 +37,12 @@ void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
 int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   *block = aligned_alloc(alignment, bytes);
   return *block != nullptr ? 0 : ENOMEM;
+}
+
+void* mmap(void* address, size_t bytes, int protection, int flags, int file,
+           off_t offset) noexcept {
+  ++calls;
+  return std::bit_cast<void*>(syscall(SYS_mmap, address, bytes, protection, flags, file, offset));
 }
 
 void free(void* block) noexcept {

@@ -1,4 +1,4 @@
-// Counts the calls of the C library's allocator, from every thread and every library.
+// Counts the calls of the C library's allocator and of mmap, from every thread and every library.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,9 @@
 #include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <future>
 #include <numeric>
 #include <random>
@@ -142,6 +145,27 @@ TEST(CpuFeatures, AgreeWithTheCompilers) {
   EXPECT_FALSE(formats::cpu_has("neon"));
 }
 #endif
+
+TEST(LastingMemory, GoesBackToTheSystemWhenLarge) {
+  constexpr size_t kHugePage = 2 << 20;
+  const auto is_mapped = [](uintptr_t address) {
+    unsigned char resident = 0;
+    return mincore(std::bit_cast<void*>(address - address % getpagesize()), 1, &resident) == 0;
+  };
+  // Once malloc has freed a block, it serves smaller ones from its heap.
+  allocate(8 * kHugePage).reset();
+  for (const size_t bytes : {kHugePage / 16, kHugePage - 1, kHugePage, 3 * kHugePage + 100}) {
+    LastingMemory memory = allocate_lasting(bytes);
+    std::fill_n(memory.get(), bytes, std::byte{1});
+    const auto start = reinterpret_cast<uintptr_t>(memory.get());
+    EXPECT_EQ(start % (bytes < kHugePage ? kAlignment : kHugePage), 0);
+    EXPECT_TRUE(is_mapped(start));
+    memory.reset();
+    EXPECT_FALSE(is_mapped(start)) << bytes;
+    EXPECT_FALSE(is_mapped(start + bytes - 1)) << bytes;
+  }
+  EXPECT_THROW(allocate_lasting(SIZE_MAX), std::bad_alloc);
+}
 
 TEST(ScratchStack, GrowsToHoldItsBlocksSideBySide) {
   ScratchStack stack(0);
